@@ -1,6 +1,6 @@
 """Compare a warm start with training from scratch, on a graph of which 5% is new.
 
-    python benchmarks/growing.py DATA [--entities 500] [--model MuRMP-autoKT] [--seed 0]
+    python -m benchmarks.growing DATA [--entities 500] [--model MuRMP-autoKT] [--seed 0]
 
 Half of the new triples are all those of some entities; the others join old entities. Both runs have the same splits.
 """
@@ -24,7 +24,7 @@ def versions(data: str, entities: int | None, seed: int) -> tuple[np.ndarray, np
     arrival = order[ids[:, ::2]].max(axis=1)
     is_new = arrival > np.quantile(arrival, 1 - NEW / 2)
     is_new[rng.permutation(np.flatnonzero(~is_new))[: round(NEW * len(ids)) - is_new.sum()]] = True
-    labels = np.stack([graph.entities[ids[:, 0]], graph.relations[ids[:, 1]], graph.entities[ids[:, 2]]], axis=1)
+    labels = graph.labelled(ids)
     return labels[~is_new], labels
 
 

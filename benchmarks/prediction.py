@@ -1,7 +1,7 @@
 """Check and time the answers of a saved run.
 
-    python benchmarks/prediction.py quality DIR [--negatives VALID TEST]
-    python benchmarks/prediction.py speed DATA [--missing [RELATION]]
+    python -m benchmarks.prediction quality DIR [--negatives VALID TEST]
+    python -m benchmarks.prediction speed DATA [--missing [RELATION]]
 
 ``speed`` saves and loads an untrained M2GNN with the recommended sizes, since a query's time depends on no weight.
 """
@@ -16,15 +16,9 @@ import numpy as np
 import torch
 
 import pykeen_mixed
-from pykeen_mixed.data.graph import Graph
 from pykeen_mixed.experiments.job import Job
 from pykeen_mixed.prediction.calibration import features
 from pykeen_mixed.prediction.predictor import Predictor
-
-
-def labelled(graph: Graph, ids: np.ndarray) -> np.ndarray:
-    """Triples of ids as labels."""
-    return np.stack([graph.entities[ids[:, 0]], graph.relations[ids[:, 1]], graph.entities[ids[:, 2]]], axis=1)
 
 
 def calibration_error(probabilities: np.ndarray, is_true: np.ndarray) -> float:
@@ -45,7 +39,7 @@ def quality(directory: str, negatives: list[str] | None) -> None:
         ("both held-out splits", unaware, [graph.valid, graph.test]),
         ("test", blind, [graph.test]),
     ):
-        facts = set(map(tuple, labelled(graph, np.concatenate(held_out))))
+        facts = set(map(tuple, graph.labelled(np.concatenate(held_out))))
         top = asked.missing(top=500)[["head", "relation", "tail"]].to_numpy()
         print(f"top 500 missing facts in {name}: {np.mean([tuple(row) in facts for row in top]):.1%}")
 
@@ -60,9 +54,7 @@ def quality(directory: str, negatives: list[str] | None) -> None:
 
     if negatives:
         blind.calibrate(negatives[0])
-        true, false = (
-            blind.score(x, probability=True).probability for x in (labelled(graph, graph.test), negatives[1])
-        )
+        true, false = (blind.score(x, probability=True).probability for x in (graph.labelled(graph.test), negatives[1]))
         probabilities, is_true = np.concatenate([true, false]), np.arange(len(true) + len(false)) < len(true)
         error, accuracy = calibration_error(probabilities, is_true), np.mean((probabilities > 0.5) == is_true)
         print(f"{len(is_true):,} test triples and negatives: calibration error {error:.3f}, accuracy {accuracy:.3f}")
@@ -76,7 +68,7 @@ def speed(data: str, missing: str | None) -> None:
         run = pykeen_mixed.load(folder)
     print(f"{run}, {torch.get_num_threads()} threads: loaded in {time.perf_counter() - start:.2f} s")
     times = []
-    for number, (head, relation, tail) in enumerate(labelled(run.graph, run.graph.train[::100][:201])):
+    for number, (head, relation, tail) in enumerate(run.graph.labelled(run.graph.train[::100][:201])):
         start = time.perf_counter()
         run.predict(*((head, relation, None) if number % 2 else (None, relation, tail)))
         times.append(time.perf_counter() - start)

@@ -17,12 +17,8 @@ def split_measures(graph: Graph) -> pd.DataFrame:
     or inverse relation, which for a symmetric relation is itself.
     """
     shape = (len(graph.entities), len(graph.relations), len(graph.entities))
-
-    def keys(triples: np.ndarray) -> np.ndarray:
-        return np.ravel_multi_index(tuple(triples.T), shape)
-
     mirrors = find_mirrors(distinct_triples(graph), *shape[:2])
-    training = np.sort(keys(graph.train))
+    training = np.sort(graph.keys(graph.train))
     seen_entities = np.bincount(graph.train[:, ::2].ravel(), minlength=shape[0]) > 0
     seen_relations = np.bincount(graph.train[:, 1], minlength=shape[1]) > 0
     rows = {"train": [len(graph.train), seen_entities.sum(), seen_relations.sum(), 0, 0, 0, 0]}
@@ -30,7 +26,7 @@ def split_measures(graph: Graph) -> pd.DataFrame:
         triples = getattr(graph, name)
         entities, relations = np.unique(triples[:, ::2]), np.unique(triples[:, 1])
         seen = seen_entities[triples[:, ::2]].all(axis=1) & seen_relations[triples[:, 1]]
-        repeated = contains(training, keys(triples)) | np.isin(keys(triples), keys(earlier))
+        repeated = contains(training, keys := graph.keys(triples)) | np.isin(keys, graph.keys(earlier))
         given_away, _ = find_twins(triples, training, mirrors, shape)
         flags = (~seen_entities[entities], ~seen, repeated, given_away)
         rows[name] = [len(triples), len(entities), len(relations), *(flag.sum() for flag in flags)]

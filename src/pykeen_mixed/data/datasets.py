@@ -117,10 +117,7 @@ def _tables(dataset: Any) -> dict[str, Any]:
         getattr(dataset, "read_csv_kwargs", {}).update(_AS_TEXT)
         return {"train": dataset._get_df().iloc[:, :3]}
     graph = from_dataset(dataset)
-    return {
-        split: np.stack([graph.entities[ids[:, 0]], graph.relations[ids[:, 1]], graph.entities[ids[:, 2]]], axis=1)
-        for split, ids in zip(SPLITS, (graph.train, graph.valid, graph.test), strict=True)
-    }
+    return {split: graph.labelled(getattr(graph, split)) for split in SPLITS}
 
 
 def _download(dataset: Any) -> None:

@@ -21,3 +21,12 @@ class Graph:
     """As ``train``; may be empty."""
     notes: tuple[str, ...] = ()
     """Sentences for the user on what was read, merged, skipped and held out."""
+
+    def labelled(self, triples: np.ndarray) -> np.ndarray:
+        """Return triples of ids ``(m, 3)`` as labels."""
+        heads, relations, tails = triples.T
+        return np.stack([self.entities[heads], self.relations[relations], self.entities[tails]], axis=1)
+
+    def keys(self, triples: np.ndarray) -> np.ndarray:
+        """Return one integer for each triple of ids ``(m, 3)``."""
+        return np.ravel_multi_index(tuple(triples.T), (len(self.entities), len(self.relations), len(self.entities)))

@@ -52,11 +52,7 @@ def pretrained_base(pretrained: Any, graph: Graph) -> ERModel:
             differing = sorted(set(ours) ^ set(other))
             cause = f"{differing[0]!r} is in only one" if differing else "they have other ids"
             raise InputError(f"the pretrained model's {kind} labels differ ({cause}); pass the data that it trained on")
-    sizes = len(graph.entities), len(graph.relations), len(graph.entities)
-    held_out, seen, own = (
-        np.ravel_multi_index(tuple(x.T), sizes)
-        for x in (np.concatenate([graph.valid, graph.test]), theirs.train, graph.train)
-    )
+    held_out, seen, own = map(graph.keys, (np.concatenate([graph.valid, graph.test]), theirs.train, graph.train))
     if leaked := int((np.isin(held_out, seen) & ~np.isin(held_out, own)).sum()):
         raise InputError(f"the pretrained model trained on {leaked} triples that are held out here; use its splits")
     return model

@@ -14,6 +14,11 @@ SIGNS = {"H": -1, "S": 1, "E": 0}
 KINDS = {-1: "hyperbolic", 1: "spherical", 0: "flat"}
 
 
+def component_names(kinds: list[str]) -> list[str]:
+    """Each component's kind, with a number where there are several of it."""
+    return [kind + f" {kinds[: i + 1].count(kind)}" * (kinds.count(kind) > 1) for i, kind in enumerate(kinds)]
+
+
 class ProductSpace(nn.Module):
     """Hyperbolic, spherical and flat components side by side in one vector.
 

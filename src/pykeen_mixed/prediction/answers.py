@@ -9,9 +9,10 @@ import pandas as pd
 import torch
 from scipy.special import expit
 
+from pykeen_mixed.data.rows import ROLES
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.prediction.calibration import FEWEST, features
-from pykeen_mixed.prediction.labels import ROLES, UNKNOWN, Vocabulary
+from pykeen_mixed.prediction.labels import UNKNOWN, Vocabulary
 from pykeen_mixed.prediction.ranker import Ranker
 
 ROWS = 2**15

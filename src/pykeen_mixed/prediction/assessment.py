@@ -8,10 +8,11 @@ import pandas as pd
 
 from pykeen_mixed.data.answers import AnswerIndex
 from pykeen_mixed.data.reading import as_path, read_triples
+from pykeen_mixed.data.rows import ROLES
 from pykeen_mixed.data.sources import load_graph
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.evaluation.ranks import filtered_ranks
-from pykeen_mixed.prediction.labels import ROLES, UNKNOWN, Vocabulary
+from pykeen_mixed.prediction.labels import UNKNOWN, Vocabulary
 from pykeen_mixed.prediction.ranker import SIDES, Ranker
 
 
@@ -44,11 +45,10 @@ def triples_to_rank(ranker: Ranker, data: Any, split: str, **reading: Any) -> np
     if data is not None and (not isinstance(data, str | os.PathLike) or as_path(data).is_file()):
         return read_triples(data, **reading)
     graph = ranker.graph if data is None else load_graph(data, **reading)
-    heads, relations, tails = getattr(graph, split).T
-    if not len(heads):
+    if not len(triples := getattr(graph, split)):
         owner = "the run" if data is None else data
         raise InputError(f"{owner} has no {split} split; give a file of triples that the model did not train on")
-    return np.stack([graph.entities[heads], graph.relations[relations], graph.entities[tails]], axis=1)
+    return graph.labelled(triples)
 
 
 def assess(ranker: Ranker, vocabulary: Vocabulary, labels: np.ndarray, candidates: list[str] | None) -> Evaluation:

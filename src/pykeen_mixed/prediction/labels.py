@@ -10,12 +10,12 @@ import numpy as np
 
 from pykeen_mixed.data.graph import Graph
 from pykeen_mixed.data.reading import read_labels
+from pykeen_mixed.data.rows import ROLES
 from pykeen_mixed.data.wording import count, listing, nearest
 from pykeen_mixed.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-ROLES = ("head", "relation", "tail")
 UNKNOWN = -1
 Labels = str | os.PathLike | Iterable[str]
 """A file with one label on each line, or the labels themselves."""

@@ -9,6 +9,7 @@ from pykeen.nn import modules
 from torch import Tensor
 
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.geometry.signature import component_names
 from pykeen_mixed.geometry.stereographic import Ambient, Space, dot
 from pykeen_mixed.models import TPTF, MixedSum, MuRMP, ScoreModel
 from pykeen_mixed.scoring.base import as_real
@@ -79,10 +80,9 @@ def components_of(term: ERModel) -> list[Component]:
         height = dot(x, x) / (1 + (1 + dot(x, x) / beta).sqrt())
         return [Component(kinds[0], kinds[0], -1 / beta, 1.0, Space(-1, 1 / beta).log(Ambient(x, height)), "ambient")]
     vectors = term.interaction.space.split(x) if isinstance(term, MuRMP) else [x]
-    names = [kind + (f" {kinds[: i + 1].count(kind)}" if kinds.count(kind) > 1 else "") for i, kind in enumerate(kinds)]
     return [
         Component(name, part["kind"], part["curvature"], part["weight"], tangent)
-        for name, part, tangent in zip(names, parts, vectors, strict=True)
+        for name, part, tangent in zip(component_names(kinds), parts, vectors, strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ import torch
 from docdata import parse_docdata
 from torch import Tensor
 
-from pykeen_mixed.geometry.signature import KINDS, ProductSpace
+from pykeen_mixed.geometry.signature import KINDS, ProductSpace, component_names
 from pykeen_mixed.geometry.stereographic import Ambient, Space, dot
 from pykeen_mixed.scoring.base import Form, Prepared, Rows, Score, join, nested
 from pykeen_mixed.scoring.products import inner
@@ -143,11 +143,7 @@ class ProductManifoldInteraction(Score):
         queries, candidates = self.queries(h, r), self.candidates(t)
         products = nested(inner, queries.vectors, candidates.vectors)
         summands = self._summands(self._tail_distance, products, queries.scalars, candidates.scalars)
-        signs = self.space.signs
-        names = [
-            KINDS[sign] + (f" {signs[: index + 1].count(sign)}" if signs.count(sign) > 1 else "")
-            for index, sign in enumerate(signs)
-        ]
+        names = component_names([KINDS[sign] for sign in self.space.signs])
         return {**dict(zip(names, summands, strict=True)), "biases": queries.scalars[1] + candidates.scalars[1]}
 
     def factors(self, h: Rows, r: Rows, t: Rows) -> list[Tensor]:

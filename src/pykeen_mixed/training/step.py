@@ -69,8 +69,8 @@ class Step:
         penalties = [regularizer.pop_regularization_term().sum() for regularizer in self.regularizers]
         # The objective differentiates detached rows, so the look-up, and an updater behind it, run backwards once.
         shared_leaves = tree_map_only(Tensor, _leaf, shared)
-        common = _trained((shared, list(self.scorer.score.parameters())))
-        common_leaves = _trained((shared_leaves, list(self.scorer.score.parameters())))
+        weights = _trained(list(self.scorer.score.parameters()))
+        common, common_leaves = _trained(shared) + weights, _trained(shared_leaves) + weights
         size, start, losses, by_part = len(batch.triples), 0, [], []
         summed: list[Any] = [None] * len(common)
         while start < size:
