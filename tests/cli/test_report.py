@@ -42,4 +42,4 @@ def test_a_mistake_is_one_line_and_writes_nothing(cli, options, cause):
 @pytest.mark.parametrize("package", ["matplotlib", "jinja2"])
 def test_a_missing_package_names_its_install_command(cli, monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
-    assert f"{package}: run pip install '.[plot]'" in cli("report", "run", fails=True).err
+    assert f"{package}: run pip install 'pykeen-mixed[plot]'" in cli("report", "run", fails=True).err

@@ -5,10 +5,8 @@ from typing import Any
 
 import click
 
-from pykeen_mixed.cli.options import Command
+from pykeen_mixed.cli.options import FILE, Command
 from pykeen_mixed.cli.printing import print_table
-
-FILE = click.Path(exists=True, dir_okay=False)
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -36,12 +34,7 @@ def top_option(default: int) -> Callable[[Command], Command]:
 
 
 run_argument = click.argument("directory", metavar="DIR")
-device_option = click.option("--device", help="Such as cpu or cuda:0.  [default: a GPU if there is one]")
 candidates_option = click.option("--candidates", type=FILE, help="The only answers allowed, one label on each line.")
-reading_options = _together(
-    click.option("--columns", metavar="HEAD,RELATION,TAIL", help="The three columns to read, by name or position."),
-    click.option("--encoding", default="utf-8", show_default=True, help="Encoding of text files."),
-)
 detail_options = _together(
     click.option("--shares", is_flag=True, help="Add each component's share of the score."),
     click.option("--probability", is_flag=True, help="Add a probability calibrated on the validation split."),

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from pykeen_mixed.cli import asking
+from pykeen_mixed.cli.options import device_option, reading_options
 from pykeen_mixed.cli.printing import print_json, print_table
 
 _TITLES = {"mrr": "MRR", **{f"hits_at_{k}": f"Hits@{k}" for k in (1, 3, 10)}, "mean_rank": "mean rank"}
@@ -21,11 +22,11 @@ _COUNTS = {
 @click.command("evaluate", short_help="Rank held-out triples with a saved run.")
 @asking.run_argument
 @click.argument("data", required=False)
-@click.option("--split", type=click.Choice(["test", "valid"]), default="test", show_default=True)
+@click.option("--split", type=click.Choice(["test", "valid"]), default="test", show_default=True, help="What to rank.")
 @asking.candidates_option
-@asking.reading_options
+@reading_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
-@asking.device_option
+@device_option
 def command(directory: str, data: str | None, device: str | None, as_json: bool, **options: Any) -> None:
     """Rank held-out triples: overall, for each side and for each relation.
 

@@ -11,7 +11,13 @@ from pykeen_mixed.cli.printing import printable
 @click.command("export", short_help="Write the vectors with their labels.")
 @asking.run_argument
 @click.option("--out", metavar="FOLDER", help="A new or empty folder.  [default: DIR's name with -export]")
-@click.option("--format", type=click.Choice(["npz", "parquet", "tsv", "csv"]), default="npz", show_default=True)
+@click.option(
+    "--format",
+    type=click.Choice(["npz", "parquet", "tsv", "csv"]),
+    default="npz",
+    show_default=True,
+    help="Of the tables.",
+)
 @click.option(
     "--coordinates",
     type=click.Choice(["tangent", "ball", "ambient"]),

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from pykeen_mixed.cli import asking
+from pykeen_mixed.cli.options import device_option
 
 
 @click.command("missing")
@@ -14,7 +15,7 @@ from pykeen_mixed.cli import asking
 @asking.top_option(100)
 @asking.detail_options
 @asking.output_options
-@asking.device_option
+@device_option
 def command(directory: str, relation: str | None, top: int, device: str | None, **options: Any) -> None:
     """List the most likely facts that the graph lacks.
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from pykeen_mixed.cli import asking
+from pykeen_mixed.cli.options import device_option
 
 
 @click.command("neighbours", short_help="List the entities nearest to one.")
@@ -13,7 +14,7 @@ from pykeen_mixed.cli import asking
 @asking.top_option(10)
 @asking.candidates_option
 @asking.output_options
-@asking.device_option
+@device_option
 def command(directory: str, entity: str, device: str | None, as_json: bool, out: Any, **options: Any) -> None:
     """List the entities nearest to ENTITY in the model's own geometry.
 

@@ -1,4 +1,4 @@
-"""Options that every command with a DATA argument shares."""
+"""Options for reading data and choosing a device."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,6 +6,19 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+FILE = click.Path(exists=True, dir_okay=False)
+device_option = click.option("--device", help="Such as cpu or cuda:0.  [default: a GPU if there is one]")
+
+
+def reading_options(command: Command) -> Command:
+    """Add ``--columns`` and ``--encoding``."""
+    command = click.option("--encoding", default="utf-8", show_default=True, help="Encoding of text files.")(command)
+    return click.option(
+        "--columns",
+        metavar="HEAD,RELATION,TAIL",
+        help="The three columns to read: names in the header, or positions counted from 1.",
+    )(command)
 
 
 def data_options(command: Command) -> Command:
@@ -17,9 +30,4 @@ def data_options(command: Command) -> Command:
         callback=lambda _context, _option, names: names or None,
         help="Take validation and test triples from this relation only. May be repeated.",
     )(command)
-    command = click.option("--encoding", default="utf-8", show_default=True, help="Encoding of text files.")(command)
-    return click.option(
-        "--columns",
-        metavar="HEAD,RELATION,TAIL",
-        help="The three columns to read: names in the header, or positions counted from 1.",
-    )(command)
+    return reading_options(command)

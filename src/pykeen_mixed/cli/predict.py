@@ -7,22 +7,23 @@ from typing import Any
 import click
 
 from pykeen_mixed.cli import asking
+from pykeen_mixed.cli.options import FILE, device_option, reading_options
 
 
 @click.command("predict", short_help="Complete or score triples, by label.")
 @asking.run_argument
-@click.option("--head", metavar="LABEL")
-@click.option("--relation", metavar="LABEL")
-@click.option("--tail", metavar="LABEL")
-@click.option("--queries", type=asking.FILE, help="Answer each row, in which one cell is empty or ?.")
-@click.option("--triples", type=asking.FILE, help="Score each row.")
+@click.option("--head", metavar="LABEL", help="The entity that the triple starts from.")
+@click.option("--relation", metavar="LABEL", help="Its relation.")
+@click.option("--tail", metavar="LABEL", help="The entity that it leads to.")
+@click.option("--queries", type=FILE, help="Answer each row, in which one cell is empty or ?.")
+@click.option("--triples", type=FILE, help="Score each row.")
 @asking.top_option(10)
 @asking.candidates_option
 @click.option("--include-known", is_flag=True, help="Keep the triples of the graph among the answers.")
 @asking.detail_options
-@asking.reading_options
+@reading_options
 @asking.output_options
-@asking.device_option
+@device_option
 def command(directory: str, queries: str | None, triples: str | None, device: str | None, **options: Any) -> None:
     """Complete a triple, answer a file of queries, or score a file of triples.
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from pykeen_mixed.cli import asking
+from pykeen_mixed.cli.options import device_option
 from pykeen_mixed.cli.printing import printable
 
 
@@ -22,7 +23,7 @@ from pykeen_mixed.cli.printing import printable
 )
 @click.option("--figures", metavar="FOLDER", help="Also save each figure in this new or empty folder.")
 @click.option("--format", type=click.Choice(["png", "svg"]), help="Of the files in --figures.  [default: png]")
-@asking.device_option
+@device_option
 def command(directory: str, out: str | None, format: str | None, device: str | None, **options: Any) -> None:
     """Write one self-contained HTML page on what a model learned, and print its path.
 

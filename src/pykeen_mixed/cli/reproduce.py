@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from pykeen_mixed.cli.options import device_option
 from pykeen_mixed.cli.printing import print_table
 from pykeen_mixed.reproduction.tables import TABLES
 
@@ -14,8 +15,14 @@ from pykeen_mixed.reproduction.tables import TABLES
 @click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True, help="Run seeds 0 to N - 1.")
 @click.option("--only", multiple=True, metavar="WORD", help="Only rows with this data set, model, kind or dimension.")
 @click.option("--data", type=click.Path(path_type=Path), help="A folder with WN18RR and so on.  [default: PyKEEN's]")
-@click.option("--device", help="Such as cpu or cuda:0.  [default: a GPU if there is one]")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="results", show_default=True)
+@device_option
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    show_default=True,
+    help="For the table and the runs.",
+)
 @click.option("--ours", is_flag=True, help="Train nothing, and show the runs recorded with this package.")
 def command(
     table: str | None, seeds: int, only: tuple[str, ...], data: Path | None, device: str | None, out: Path, ours: bool

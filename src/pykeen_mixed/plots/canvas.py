@@ -23,7 +23,7 @@ def require(package: str) -> Any:
     try:
         return importlib.import_module(package)
     except ImportError:
-        raise InputError(f"figures need {package}: run pip install '.[plot]' in a clone of pykeen-mixed") from None
+        raise InputError(f"figures need {package}: run pip install 'pykeen-mixed[plot]'") from None
 
 
 def new_figure(width: float = 6.5, height: float = 4.0) -> "Figure":

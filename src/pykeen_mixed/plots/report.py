@@ -70,13 +70,9 @@ def _inline(figure: "Figure", name: str) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, str):
         return visible(value)
-    return (
-        "–"
-        if pd.isna(value)
-        else f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:,.{3 if abs(value) < 100 else 1}f}"
-    )
+    if pd.isna(value):
+        return "–"
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.{3 if abs(value) < 100 else 1}f}"
 
 
 def _tables(run: Predictor, entities: list[str]) -> dict[str, Any]:
