@@ -1,6 +1,6 @@
 """Time reading and indexing a generated file, beside PyKEEN's loader.
 
-    python benchmarks/reading.py [--triples 10000000] [--repeats 1]
+    python -m benchmarks.reading [--triples 10000000] [--repeats 1]
 
 Each measurement has a process of its own. The time leaves out imports; the peak memory includes them.
 """

@@ -39,6 +39,7 @@ _HOMES = {
     **dict.fromkeys(("M2GNN", "M2GCN", "MuRP", "MuRS", "MuRMP", "MuRMPAutoK", "MuRMPAutoT", "MuRMPAutoKT"), "models"),
     **dict.fromkeys(("TPTF", "MIGTF", "MIGTFQR", "MixedSum", "RotH", "RefH", "AttH"), "models"),
     "FusedTrainingLoop": "training.loop",
+    "fit_vacancy_bias": "training.vacancies",
     "FusedEvaluator": "evaluation.evaluator",
 }
 

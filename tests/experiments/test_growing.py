@@ -23,6 +23,8 @@ def earlier(model, **arguments):
 @pytest.mark.parametrize("model", ["MuRMP-autoKT", "MIG-TF", "ComplEx", "AttH"])
 def test_old_triples_score_as_before_until_the_whole_graph_trains(model):
     old = earlier(model)
+    if model != "ComplEx":
+        old.model.vacancies.reset_parameters()  # it is not carried over
     job = Job(dataset=ALL, warm_start=old)
     expected = Predictor.of(old).score(OLD[::20]).score.tolist()
     assert Predictor.of(job.result()).score(OLD[::20]).score.tolist() == pytest.approx(expected, abs=1e-5)

@@ -83,6 +83,21 @@ def test_an_updater_that_gets_no_epoch_resumes(cli, snapshots, monkeypatch):
         assert outcome(snapshot) == outcome("whole")
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "last_loss"),
+    [("recommended", [], 1.56458), ("preset", ["--preset", "tuned-roth-32-wn18rr"], 0.68386)],
+)
+def test_a_checkpoint_of_an_earlier_release_keeps_its_settings(cli, refusal, snapshots, name, options, last_loss):
+    shutil.copytree(Path(__file__).parents[1] / "store/fixtures/checkpoints-0.1.0" / name, "old")
+    assert "embedding_dim = 4" in refusal(*TRAIN, *options, "--dim", 5, "--out", "old", "--resume")
+    summary = cli(*TRAIN, *options, "--out", "old", "--resume").out
+    first_stage = next(iter(load("old").history.values()))
+    assert first_stage[-1]["loss"] == pytest.approx(last_loss, abs=1e-4)  # as that release ended
+    assert cli(*TRAIN, *options, "--out", "old", "--resume").out == summary
+    cli(*TRAIN, *options, "--out", snapshots[0], "--resume")
+    assert outcome(snapshots[0]) == outcome("old")
+
+
 def test_a_warm_start_resumes(cli, snapshots):
     cli(*TRAIN, "--out", "old")
     Path("grown.tsv").write_text(CLEAN.read_text() + "port\tships\t007\n")

@@ -221,3 +221,12 @@ def test_the_stock_loops_and_evaluator_run_on_a_gpu(loop):
     assert result.model.device.type == "cuda"
     assert result.losses[-1] < result.losses[0]
     assert 0 < result.get_metric("mrr") <= 1
+
+
+@pytest.mark.parametrize("relations", [[0] * 4 + [2] * 8, [1] * 12, []])
+@every_model
+def test_triples_in_runs_of_one_relation_score_as_they_do_singly(cls, relations):
+    model, ends = random_model(cls, graph(), self_loop_bias=True), torch.randint(7, (2, len(relations)))
+    batch = torch.stack([ends[0], torch.tensor(relations, dtype=torch.long), ends[1]], dim=1)
+    singly = [model.score_hrt(triple) for triple in batch.split(1)]
+    assert_close(model.score_hrt(batch), torch.cat(singly))

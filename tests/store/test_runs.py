@@ -51,7 +51,9 @@ def test_every_weight_and_label_comes_back(model, tmp_path):
     assert "feeds_inverse" in run.training.relation_to_id
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}")
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("format-*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
 def test_old_runs_open_without_pickle_and_score_as_they_did(path, monkeypatch):
     for module, name in ((pickle, "load"), (pickle, "loads"), (pickle, "Unpickler"), (torch, "load")):
         monkeypatch.setattr(module, name, None)

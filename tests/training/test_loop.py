@@ -82,6 +82,20 @@ def test_each_model_learns(case):
     assert metrics.get_metric("adjusted_arithmetic_mean_rank_index") > 0.2
 
 
+@pytest.mark.parametrize("case", ["ComplEx", "TuckER", "RESCAL"])
+def test_bfloat16_follows_float32_closely_and_keeps_the_weights_in_it(case, monkeypatch):
+    monkeypatch.setattr("pykeen_mixed.scoring.products._ONEDNN_FROM", 0)
+    loops = [loop_of(make(case, TRAINING), bfloat16=rounded, optimizer="sgd") for rounded in (False, True)]
+    exact, rounded = (torch.manual_seed(0) and train(loop, 3) for loop in loops)
+    assert rounded != exact and rounded == pytest.approx(exact, rel=0.02)
+    assert {x.dtype for x in loops[1].model.parameters()} == {torch.float32}
+
+
+def test_bfloat16_is_refused_for_a_distance():
+    with pytest.raises(InputError, match="round away"):
+        loop_of(bfloat16=True)
+
+
 def test_callbacks_trackers_and_schedulers():
     log, tracker = Log(), PythonResultTracker()
     loop = loop_of(result_tracker=tracker, lr_scheduler="exponential", lr_scheduler_kwargs={"gamma": 0.5})

@@ -9,8 +9,7 @@ from typing import Any
 
 import click
 
-from pykeen_mixed.cli.asking import FILE, device_option
-from pykeen_mixed.cli.options import data_options
+from pykeen_mixed.cli.options import FILE, data_options, device_option
 from pykeen_mixed.cli.printing import print_json, print_table, printable
 from pykeen_mixed.errors import InputError
 
@@ -61,6 +60,7 @@ def command(data: str, out: str | None, resume: bool, seed: int, as_json: bool, 
         finishing["negatives"] = read_rows(finishing["negatives"], encoding=reading["encoding"])
     previous = None if options["warm_start"] is None else read_graph(options["warm_start"])
     graph = load_graph(data, seed=seed, previous=previous, **reading)
+    from pykeen_mixed.experiments.checkpoints import inherited_from
     from pykeen_mixed.experiments.finishing import carry_out_or_resume
     from pykeen_mixed.experiments.job import Job
     from pykeen_mixed.team import joined
@@ -70,7 +70,8 @@ def command(data: str, out: str | None, resume: bool, seed: int, as_json: bool, 
         with ExitStack() as stack:
             stack.enter_context(joined(options["device"]))
             folder = stack.enter_context(claimed(out, resume)) if leads else None
-            job = Job(dataset=graph, random_seed=seed, use_tqdm=bars, **_as_arguments(options))
+            inherited = inherited_from(folder) if resume else None
+            job = Job(dataset=graph, random_seed=seed, use_tqdm=bars, inherited=inherited, **_as_arguments(options))
             job.on_epoch = _print_epoch if leads and not bars else None
             for note in job.graph.notes if leads else ():
                 click.echo(printable(note), err=True)
@@ -123,6 +124,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         )
     if "curved_gain" in summary:
         click.echo(f"The curved term added {summary['curved_gain']:.4f} to the validation MRR of the base.")
+    if summary.get("vacancy_gain"):
+        click.echo(f"The vacancy bias added {summary['vacancy_gain']:.4f} to the validation MRR.")
     if "refit" in summary:
         triples = summary["refit"]["triples"]
         click.echo(f"The saved model was refitted on all {triples:,} triples. The metrics are of the one before.")

@@ -15,7 +15,7 @@ from torch import Tensor
 from pykeen_mixed.data.answers import AnswerIndex
 from pykeen_mixed.errors import NonFiniteError
 from pykeen_mixed.memory import is_out_of_memory
-from pykeen_mixed.models.scorer import Scorer, add_self_loops, as_queries, require_finite, scorer_of
+from pykeen_mixed.models.scorer import Scorer, as_queries, require_finite, scorer_of
 from pykeen_mixed.scoring.base import Form, Prepared
 from pykeen_mixed.team import team
 
@@ -161,7 +161,7 @@ def _count_in_tiles(
     rows: int,
     columns: int,
 ) -> Tensor:
-    _, entities, relations = as_queries(model, triples, target)
+    side, entities, relations = as_queries(model, triples, target)
     answers = triples[:, TARGET_TO_INDEX[target]]
     own, relations = entities.unsqueeze(1).split(rows), relations.unsqueeze(1).split(rows)
     queries = [form.queries(scorer.entities(x), scorer.relations(r)) for x, r in zip(own, relations, strict=True)]
@@ -174,7 +174,8 @@ def _count_in_tiles(
     true = []
     for index, ids in enumerate(answers.split(rows)):
         scores = form.pair(queries[index], prepare(torch.nn.functional.pad(ids, (0, columns - len(ids)))))
-        true.append(add_self_loops(scores.diagonal().unsqueeze(1).clone(), biases[index], own[index], ids.unsqueeze(1)))
+        scores = scores.diagonal().unsqueeze(1).clone()
+        true.append(scorer.add_biases(scores, side, own[index], relations[index], ids.unsqueeze(1)))
 
     def by_tile(row: Tensor, entity: Tensor) -> list[Tensor]:
         tile, order = (entity // columns * len(queries) + row // rows).sort()
@@ -189,11 +190,13 @@ def _count_in_tiles(
     counts = torch.zeros(3, len(triples), dtype=torch.long, device=triples.device)
     check = true[0].new_zeros(())
     for start, repeated in _windows(model.num_entities, columns):
-        candidates = prepare(torch.arange(start, start + columns, device=triples.device))
-        for query, bias, threshold, count in zip(queries, biases, true, counts.split(rows, dim=1), strict=True):
+        candidates = prepare(ids := torch.arange(start, start + columns, device=triples.device))
+        blocks = zip(queries, own, relations, biases, true, counts.split(rows, dim=1), strict=True)
+        for query, entity, relation, bias, threshold, count in blocks:
             scores, places = form.pair(query, candidates).contiguous(), next(loops)
             if bias is not None:
                 scores.view(-1).index_add_(0, places, bias[places // columns, 0])
+            scores = scorer.add_vacancies(scores, side, entity, relation, ids.unsqueeze(0)).contiguous()
             check += (torch.stack(scores.aminmax()) * 0).sum()  # NaN from then on if any score is not finite
             scores.view(-1).index_fill_(0, next(left_out), -torch.inf)
             scores = scores[:, repeated:]

@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from pykeen_mixed.data.graph import Graph
 from pykeen_mixed.data.splitting import SPLITS
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.experiments.job import Job
-from pykeen_mixed.experiments.settings import display_name
+from pykeen_mixed.experiments.plan import Inherited
+from pykeen_mixed.experiments.settings import display_name, flattened, unflattened
 from pykeen_mixed.store.blueprint import weights_of
 from pykeen_mixed.store.checkpoint import read_checkpoint, write_checkpoint
-from pykeen_mixed.store.folder import FORMAT
+from pykeen_mixed.store.folder import FORMAT, MANIFEST, read_manifest
 from pykeen_mixed.store.runs import readable
 from pykeen_mixed.team import team
 
@@ -25,7 +27,8 @@ logger = logging.getLogger(__name__)
 
 SPACING = 30
 """Training goes on for this many times as long as the last checkpoint took, before the next is written."""
-_IGNORED = ("use_tqdm", "device")
+_NO_SETTINGS = ("format", "release", "seed", "warm start", "model", "preset", "refit", "negatives")
+_OF_THE_GRAPH = {name: name for name in ("entities", "relations")} | {split: f"{split} triples" for split in SPLITS}
 
 
 def _digest(*parts: np.ndarray) -> str:
@@ -36,16 +39,7 @@ def _digest(*parts: np.ndarray) -> str:
 
 
 def _of_graph(graph: Graph) -> dict[str, str]:
-    names = {name: name for name in ("entities", "relations")} | {split: f"{split} triples" for split in SPLITS}
-    return {title: f"{len(x := getattr(graph, name)):,} (digest {_digest(x)})" for name, title in names.items()}
-
-
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for name, x in settings.items():
-        if name not in _IGNORED:
-            flat.update(_flat(x, f"{prefix}{name}.") if isinstance(x, Mapping) else {f"{prefix}{name}": x})
-    return flat
+    return {title: f"{len(x := getattr(graph, name)):,} (digest {_digest(x)})" for name, title in _OF_THE_GRAPH.items()}
 
 
 def fingerprint(job: Job, refit: bool, negatives: np.ndarray | None) -> dict[str, Any]:
@@ -55,6 +49,7 @@ def fingerprint(job: Job, refit: bool, negatives: np.ndarray | None) -> dict[str
     return readable(
         {
             "format": FORMAT,
+            "release": metadata.version("pykeen-mixed") if job.inherited is None else job.inherited.release,
             "seed": job.plan.seed,
             "warm start": earlier and _digest(*earlier),
             **_of_graph(job.graph),
@@ -62,10 +57,22 @@ def fingerprint(job: Job, refit: bool, negatives: np.ndarray | None) -> dict[str
             "preset": job.arguments.get("preset"),
             "refit": refit,
             "negatives": None if negatives is None else _digest(negatives),
-            **_flat(job.plan.settings()),
-            **_flat(stages),
+            **flattened(job.plan.settings()),
+            **flattened(stages),
         }
     )
+
+
+def inherited_from(folder: Path | None) -> Inherited | None:
+    """The settings of the run in a folder, which only a team's first process has, if another release began it."""
+    record = read_checkpoint(folder) or (read_manifest(folder) if folder and (folder / MANIFEST).exists() else {})
+    theirs = json.loads(team().first_of(json.dumps(record.get("fingerprint"))))
+    if theirs is None or theirs.get("release") == metadata.version("pykeen-mixed"):
+        return None
+    settings = unflattened({k: x for k, x in theirs.items() if k not in (*_NO_SETTINGS, *_OF_THE_GRAPH.values())})
+    stages = {name.removesuffix(" stage"): settings.pop(name) for name in list(settings) if name.endswith(" stage")}
+    stages.pop("model", None)  # the only stage has the settings of the whole
+    return Inherited(theirs.get("release"), theirs["model"], theirs["preset"], {**settings, "stages": stages})
 
 
 def require_same(theirs: Mapping[str, Any], ours: Mapping[str, Any], whose: str, advice: str) -> None:

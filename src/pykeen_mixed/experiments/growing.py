@@ -141,9 +141,7 @@ class WarmStart:
     def _refuse_leaks(self) -> None:
         old = self.run.graph
         held_out = self._old_ids(np.concatenate([self.graph.valid, self.graph.test]))
-        sizes = len(old.entities), len(old.relations), len(old.entities)
-        keys = (np.ravel_multi_index(tuple(x.T), sizes) for x in (held_out[(held_out >= 0).all(axis=1)], old.train))
-        if leaked := int(np.isin(*keys).sum()):
+        if leaked := int(np.isin(old.keys(held_out[(held_out >= 0).all(axis=1)]), old.keys(old.train)).sum()):
             raise InputError(
                 f"the earlier run trained on {count(leaked, 'triple')} held out here; "
                 "pass the triples as dataset, so that they keep their split"
@@ -177,7 +175,7 @@ class WarmStart:
         done = {table.data_ptr() for tables in ours.values() for table in tables}
         old_weights = weights_of(earlier)
         for name, weight in weights_of(model).items():
-            if weight.data_ptr() not in done:
+            if weight.data_ptr() not in done and not name.startswith("vacancies."):  # those are fitted anew
                 if weight.shape != old_weights[name].shape:
                     raise refusal
                 weight.copy_(old_weights[name])

@@ -1,48 +1,44 @@
-"""The steps of PyKEEN's pipeline, run in stages."""
+"""Training an assembled model in stages, and evaluating it."""
 
-import inspect
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from class_resolver import KeywordArgumentError, UnexpectedKeywordError
 from pykeen.losses import loss_resolver
-from pykeen.models import RGCN, InductiveERModel, LiteralModel, Model
 from pykeen.pipeline import api
 from pykeen.stoppers import EarlyStopper, Stopper, stopper_resolver
-from pykeen.trackers import resolve_result_trackers
 from pykeen.training import TrainingLoop
-from pykeen.utils import set_random_seed, upgrade_to_sequence
+from pykeen.utils import upgrade_to_sequence
 
-from pykeen_mixed.data.datasets import to_dataset
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.experiments.assembly import Assembly
 from pykeen_mixed.experiments.growing import EPOCH_SHARE, SETTLING_EPOCHS, KeepOld, WarmStart, shrink
-from pykeen_mixed.experiments.plan import Plan, with_schedule
+from pykeen_mixed.experiments.plan import with_schedule
 from pykeen_mixed.experiments.result import History, MixedResult
-from pykeen_mixed.experiments.room import needs, require_memory, sketch
 from pykeen_mixed.experiments.settings import display_name, look_up
-from pykeen_mixed.experiments.stages import Stage, choose_curved_weight, stages_of, updater_epochs
-from pykeen_mixed.memory import is_out_of_memory
+from pykeen_mixed.experiments.stages import Stage, updater_epochs
+from pykeen_mixed.experiments.weighing import Tried, choose_curved_weight, choose_vacancy_bias
 from pykeen_mixed.models import M2GNN, MixedSum, ScoreModel
-from pykeen_mixed.models.scorer import scorer_of
 from pykeen_mixed.presets.settings import Settings, merge
 from pykeen_mixed.store.blueprint import weights_of
-from pykeen_mixed.store.runs import device_of, metrics_of
-from pykeen_mixed.team import team
+from pykeen_mixed.store.runs import metrics_of
 from pykeen_mixed.training.epochs import EpochLoop
 from pykeen_mixed.training.loop import FusedTrainingLoop
 from pykeen_mixed.training.stock import with_our_epochs
 from pykeen_mixed.training.stopper import Validation, ValidationStopper
+from pykeen_mixed.training.vacancies import fit_vacancy_bias
 
 logger = logging.getLogger(__name__)
 
 _OUTCOME = ("history", "best_epoch", "validation_mrr", "mrr_before")
 """What a checkpoint holds of a stage."""
+_PROGRESS = ("finished_stages", "is_trained", "curved_weights", "vacancy_weights", "train_seconds")
+"""What it holds of the job."""
 
 
-class Job:
+class Job(Assembly):
     """One call of :func:`pipeline`: built, then trained, then evaluated."""
 
     on_epoch: Callable[[Stage], None] | None = None
@@ -52,85 +48,13 @@ class Job:
     loop: Any = None
     stopper: Stopper | None = None
 
-    def __init__(self, warm_start: Any = None, first_stage: Settings | None = None, **arguments: Any) -> None:
-        self.arguments, self.first_stage = arguments, first_stage or {}
-        self.device = device_of(arguments.get("device"))
-        self.warm = None if warm_start is None else WarmStart(warm_start, arguments)
-        self.plan = Plan(arguments if self.warm is None else self.warm.arguments, api.pipeline)
-        self.graph = self.plan.graph
-        if isinstance(self.plan.model, type) and issubclass(self.plan.model, LiteralModel | InductiveERModel):
-            raise InputError(
-                f"{self.plan.model.__name__} needs literals or an inference graph beside the triples; "
-                "train it with PyKEEN's own pipeline"
-            )
-        settings = self.plan.settings()
-        if self.warm is not None:
-            settings["model_kwargs"] = self.warm.model_options(settings.get("model_kwargs", {}))
-        if self.plan.model is RGCN:  # it makes its own, and refuses ours
-            self.plan.inverse_triples = False
-        self.tracker = resolve_result_trackers(settings.get("result_tracker"), settings.get("result_tracker_kwargs"))
-        self.tracker.start_run(run_name=settings.get("metadata", {}).get("title"))
-        dataset = to_dataset(self.graph, self.plan.inverse_triples)
-        self.training, self.testing, self.validation = self._call(api._handle_dataset, settings, dataset=dataset)
-        self._require_memory(settings)
-        set_random_seed(self.plan.seed)
-        model = {"model": self.plan.model, "device": self.device, "_random_seed": self.plan.seed}
-        self.model: Model = self._call(api._handle_model, settings, training=self.training, **model)
-        if isinstance(self.plan.model, Model) and not settings["training_kwargs"].get("continue_training"):
-            self.model.reset_parameters_()
-        if scorer_of(self.model) is None:
-            self.plan.use_stock_loop()
-        self.settings = settings = self.plan.settings()
-        self.evaluator, self._evaluation = self._call(api._handle_evaluator, settings)
-        fused = issubclass(api.training_loop_resolver.lookup(settings["training_loop"]), FusedTrainingLoop)
-        if not fused and team().size > 1:
-            raise InputError(f"only the fused loop trains in several processes; run {type(self.model).__name__} in one")
-        if self.plan.base is not None:
-            assert isinstance(self.model, MixedSum)
-            if not fused:
-                raise InputError("PyKEEN's own loops would reset the pretrained base; use training_loop='fused'")
-            self.model.load_base(self.plan.base)
-        self.second_stage = settings.get("second_stage", "apart") if fused else "together"
-        self.stages = stages_of(self.model, self.second_stage, self.plan.base is not None)
-        if self.warm is not None:
-            if not fused:
-                raise InputError("PyKEEN's own loops would reset the weights; a warm start needs the fused loop")
-            self.warm.carry_over(self.model)
-            for stage in self.stages:
-                stage.continues = True
-        self.curved_weights: dict[float, float] = {}
-        """The validation MRR of each weight tried for the curved term of a sum."""
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.curved_weights: Tried = {}
+        self.vacancy_weights: Tried = {}
         self.train_seconds = 0.0
         self.finished_stages, self.is_trained = 0, False
         self._resumed: dict[str, Any] | None = None
-
-    def _require_memory(self, settings: Settings) -> None:
-        model = self.plan.model if isinstance(self.plan.model, Model) else None
-        if model is None and "interaction" not in self.arguments:
-            model = sketch(self.plan, settings.get("model_kwargs", {}), self.training)
-        if model is not None:
-            if scorer_of(model) is None:
-                self.plan.use_stock_loop()
-            stages = stages_of(model, settings.get("second_stage", "apart"), self.plan.base is not None)
-            require_memory(needs(self.plan, model, stages), self.device)
-
-    def _call(self, helper: Callable[..., Any], settings: Mapping[str, Any], **extra: Any) -> Any:
-        """One step of PyKEEN's pipeline, with the settings that it takes."""
-        names = inspect.signature(helper).parameters
-        try:
-            return helper(
-                _result_tracker=self.tracker, **{**{k: v for k, v in settings.items() if k in names}, **extra}
-            )
-        except (KeywordArgumentError, UnexpectedKeywordError) as error:
-            raise InputError(f"{error}: {error.__cause__ or error.__context__}") from error
-        except RuntimeError as error:  # past the estimate, or where there is none
-            if not is_out_of_memory(error) and "size calculation overflowed" not in str(error):
-                raise
-            raise InputError(f"the model does not fit in memory ({error}); use a smaller dimension (--dim)") from error
-
-    @property
-    def has_validation(self) -> bool:
-        return self.validation is not None and self.validation.num_triples > 0
 
     def train(self) -> None:
         """Run the stages that are left. Each ends on its best validated weights."""
@@ -141,19 +65,33 @@ class Job:
                 self._train_stage(stage)
                 self.finished_stages += 1
         if not self.is_trained:
-            if isinstance(self.model, MixedSum) and self.second_stage == "apart" and self.has_validation:
-                validation = Validation(self.training, self.validation, self.device, ValidationStopper.max_triples)
-                self.curved_weights = choose_curved_weight(self.model, validation)
+            self._weigh()
             self.train_seconds, self.is_trained = time.perf_counter() - self._started, True
         self.model.eval()
         self.tracker.log_metrics({"total_training": self.train_seconds}, prefix="times")
+
+    def _weigh(self) -> None:
+        """Choose the weights of a sum's curved term and of the vacancy bias. Without validation, both are whole."""
+        model = self.model
+        if not isinstance(model, ScoreModel):
+            return
+        if not self.has_validation:
+            if model.vacancies is not None:
+                fit_vacancy_bias(model, self.training)
+            return
+        validation = Validation(self.training, self.validation, self.device, ValidationStopper.max_triples)
+        if isinstance(model, MixedSum) and self.second_stage == "apart":
+            self.curved_weights = choose_curved_weight(model, validation)
+        if model.vacancies is not None:
+            without = max(self.curved_weights.values(), default=None)
+            self.vacancy_weights = choose_vacancy_bias(model, self.training, validation, without)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the training stands, after an epoch or at its end, as plain values and tensors."""
         return {
             "weights": weights_of(self.model),
             "stages": [{name: getattr(stage, name) for name in _OUTCOME} for stage in self.stages],
-            "job": {x: getattr(self, x) for x in ("finished_stages", "is_trained", "curved_weights", "train_seconds")},
+            "job": {x: getattr(self, x) for x in _PROGRESS},
             "loop": None if self.is_trained else self.loop.state_dict(self.stopper),
         }
 
@@ -195,16 +133,11 @@ class Job:
         self._note_best(stage)
         return f"of epoch {stage.best_epoch} of the {stage.name} stage"
 
-    def planned(self, stage: Stage) -> Settings:
-        """The plan's settings for a stage, overridden by ``first_stage`` if it is that."""
-        return merge(self.plan.settings(stage.name), self.first_stage if stage is self.stages[0] else {})
-
     def _stage_settings(self, stage: Stage) -> Settings:
         settings = self.planned(stage)
         training = settings["training_kwargs"]
         if isinstance(self.model, M2GNN) and stage.name == "updater":
-            own = any("updater" in layer.get("stages", {}) for layer in self.plan.layers[1:])
-            if not (own and self.plan.is_given("updater", "training_kwargs", "num_epochs")):
+            if not self.plan.fixes_epochs("updater"):
                 most = updater_epochs(self.model, self.stages[0], training["batch_size"])
                 training["num_epochs"] = min(training["num_epochs"], most)
         elif self.warm is not None and not self.plan.is_given(stage.name, "training_kwargs", "num_epochs"):
@@ -309,13 +242,14 @@ class Job:
             "geometry": model.geometry() if isinstance(model, ScoreModel) else [],
             "extensions": model.extensions() if isinstance(model, ScoreModel) else [],
             "stages": [stage.summary() for stage in self.stages],
-            "validation_mrr": max(self.curved_weights.values(), default=last.validation_mrr),
+            "validation_mrr": max((self.vacancy_weights or self.curved_weights).values(), default=last.validation_mrr),
             "train_seconds": self.train_seconds,
         }
         if last.name == "updater" and last.validation_mrr is not None and last.mrr_before is not None:
             summary["updater_gain"] = last.validation_mrr - last.mrr_before
-        if self.curved_weights:
-            summary["curved_gain"] = summary["validation_mrr"] - self.curved_weights[0.0]
+        for name, tried in (("curved_gain", self.curved_weights), ("vacancy_gain", self.vacancy_weights)):
+            if tried:
+                summary[name] = max(tried.values()) - tried[0.0]
         return summary
 
     def evaluate(self) -> MixedResult:

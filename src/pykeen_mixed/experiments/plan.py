@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pykeen.losses import PairwiseLoss, loss_resolver
 from pykeen.models import Model, make_model_cls, model_resolver
@@ -12,7 +12,7 @@ import pykeen_mixed.plugin  # noqa: F401  (for a checkout that is not installed)
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.experiments.inputs import DATA_ARGUMENTS, graph_of, pretrained_base, sizes_of
 from pykeen_mixed.experiments.recommended import Size, recommended
-from pykeen_mixed.experiments.settings import look_up
+from pykeen_mixed.experiments.settings import display_name, look_up
 from pykeen_mixed.models import MIGTF, MixedSum
 from pykeen_mixed.presets.catalogue import find_preset
 from pykeen_mixed.presets.settings import Settings, merge
@@ -39,10 +39,22 @@ def _normalized(layer: Mapping[str, Any]) -> Settings:
     return layer
 
 
+class Inherited(NamedTuple):
+    """The settings with which another release began a run. Its presets and recommendations may have differed."""
+
+    release: str | None
+    model: str
+    preset: str | None
+    settings: Settings
+
+
 class Plan:
     """A preset or the recommended settings, overridden by the caller's. Nothing is allocated yet."""
 
-    def __init__(self, arguments: Mapping[str, Any], accepted: Any) -> None:
+    needs_stock_loop = False
+    """Set for a model without a three-part score. It gets PyKEEN's loop, unless the caller chose one."""
+
+    def __init__(self, arguments: Mapping[str, Any], accepted: Any, inherited: Inherited | None = None) -> None:
         if unknown := set(arguments) - set(inspect.signature(accepted).parameters) - set(_OWN_ARGUMENTS):
             raise InputError(f"{accepted.__name__} has no argument {min(unknown)!r}")
         given = _normalized({k: v for k, v in arguments.items() if k not in (*DATA_ARGUMENTS, "pretrained")})
@@ -72,10 +84,25 @@ class Plan:
             given = {**given, "loss": self.model.loss}
         size = Size(len(self.graph.entities), max(1, len(self.graph.train)))
         options = getattr(self.model, "options", None) or given.get("model_kwargs", {})
-        self.layers = [recommended(cls, size, options), given]
-        if preset is not None:  # a preset is complete, so that no recommended extension gets into a paper's formula
-            own = {name: value for name, value in preset.settings.items() if name != "model"}
-            self.layers[:1] = [{"evaluator": "fused", "training_loop": "fused"}, _normalized(own)]
+        if inherited is not None and (inherited.model, inherited.preset) == (
+            display_name(cls),
+            arguments.get("preset"),
+        ):
+            own = inherited.settings
+        elif preset is not None:
+            own = _normalized({name: value for name, value in preset.settings.items() if name != "model"})
+        else:
+            own = recommended(cls, size, options)
+        self._has_preset = preset is not None
+        # A preset is complete, so that no recommended extension gets into a paper's formula.
+        self._recommended = {"evaluator": "fused", "training_loop": "fused"} if self._has_preset else own
+        self._chosen = [own, given] if self._has_preset else [given]
+
+    @property
+    def _overrides(self) -> list[Settings]:
+        """The layers above the recommendation."""
+        optimizer = {} if self._has_preset else {"optimizer": "adam", "optimizer_kwargs": {"lr": 0.01}}
+        return [{"training_loop": "slcwa", **optimizer}] * self.needs_stock_loop + self._chosen
 
     @staticmethod
     def _model(given: Settings) -> Any:
@@ -89,7 +116,7 @@ class Plan:
 
     def is_given(self, stage: str, *path: str) -> bool:
         """Whether this setting of a stage comes from anywhere but the recommendation."""
-        value: Any = self._merged(self.layers[1:], stage)
+        value: Any = self._merged(self._overrides, stage)
         for name in path:
             value = (value or {}).get(name)
         return value is not None
@@ -100,20 +127,20 @@ class Plan:
         merged.pop("stages", None)
         return merged
 
-    def use_stock_loop(self) -> None:
-        """For a model without a three-part score: PyKEEN's loop, unless the caller chose one."""
-        stock = {"optimizer": "adam", "optimizer_kwargs": {"lr": 0.01}} if len(self.layers) == 2 else {}
-        self.layers.insert(1, {"training_loop": "slcwa", **stock})
+    def fixes_epochs(self, stage: str) -> bool:
+        """Whether the caller or the preset sets this stage apart, and a number of epochs holds for it."""
+        is_named = any(stage in layer.get("stages", {}) for layer in self._chosen)
+        return is_named and self.is_given(stage, "training_kwargs", "num_epochs")
 
     def settings(self, stage: str | None = None) -> Settings:
         """PyKEEN's arguments for a stage, or for the model as a whole."""
-        settings = self._merged(self.layers, stage)
+        settings = self._merged([self._recommended, *self._overrides], stage)
         if not issubclass(look_up(training_loop_resolver, "loop", settings["training_loop"]), FusedTrainingLoop):
             # The stock loops keep PyKEEN's optimiser and loss, since ours suit hundreds of shared negatives.
             ours = [name for key in _OF_THE_FUSED_LOOP for name in (key, f"{key}_kwargs")] + ["stages"]
-            first = {name: value for name, value in self.layers[0].items() if name not in ours}
+            first = {name: value for name, value in self._recommended.items() if name not in ours}
             settings = self._merged(
-                [merge(first, {"training_kwargs": {"label_smoothing": 0}}), *self.layers[1:]], stage
+                [merge(first, {"training_kwargs": {"label_smoothing": 0}}), *self._overrides], stage
             )
             settings.get("training_loop_kwargs", {}).pop("candidates", None)
         elif not self.is_given(stage or "", "training_loop_kwargs", "candidates"):

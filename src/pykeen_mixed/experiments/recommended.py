@@ -7,7 +7,7 @@ from class_resolver.utils import normalize_string
 from pykeen import models as stock
 
 from pykeen_mixed.geometry.signature import ProductSpace
-from pykeen_mixed.models import M2GNN, MIGTF, TPTF, MixedSum, MuRMP, MuRS
+from pykeen_mixed.models import M2GNN, MIGTF, TPTF, MixedSum, MuRMP, MuRS, ScoreModel
 from pykeen_mixed.models.isometries import IsometryModel
 from pykeen_mixed.presets.settings import Settings, merge
 
@@ -52,16 +52,23 @@ def _training(size: Size, loss: str, optimizer: str, rate: float, batch: int, ep
     }
 
 
-def _distances(size: Size, model: Mapping[str, Any], rate: float = 0.1) -> Settings:
+def _distances(size: Size, model: Mapping[str, Any], numbers: int, rate: float = 0.1) -> Settings:
+    """For a distance score with this many numbers for an entity. ``rate`` is that of a small graph."""
     if size.small:
         training = _training(size, "crossentropy", "adagrad", rate, 500, size.epochs(0.6, 40), candidates="all")
     else:
-        training = _training(size, "bcewithlogits", "adagrad", 0.07, 1000, size.epochs(8, 40))
+        # An Adagrad step has one size in each coordinate, so shorter vectors need a higher rate to move as far.
+        rate = 0.07 * (600 / min(600, max(32, numbers))) ** 0.5
+        training = _training(size, "bcewithlogits", "adagrad", rate, 1000, size.epochs(8, 40))
     return {"model_kwargs": model, **training}
 
 
-def _product(size: Size, learns_curvature: bool = False) -> Settings:
-    settings = _distances(size, {"embedding_dim": size.dimension, "rotations": True, "self_loop_bias": True})
+def _numbers(cls: type[MuRMP], given: Mapping[str, Any], dimension: int) -> int:
+    return ProductSpace(given.get("signature") or cls.default_signature).total_dimension(dimension)
+
+
+def _product(size: Size, numbers: int, learns_curvature: bool) -> Settings:
+    settings = _distances(size, {"embedding_dim": size.dimension, "rotations": True, "self_loop_bias": True}, numbers)
     if not learns_curvature:
         return settings
     if not size.small:  # at a curvature of 1, Adagrad's first steps throw the entities to the antipode
@@ -102,7 +109,8 @@ def _sum(size: Size, cls: type[MixedSum], given: Mapping[str, Any]) -> Settings:
     tucker = poster or normalize_string(given.get("base", "complex")) == "tucker"
     tptf = poster or normalize_string(given.get("curved", "product")) == "tptf"
     base = _tucker(size) if tucker else _factorization(size, 0.5)
-    curved = _tetrahedron(size) if tptf else _product(size, learns_curvature=not size.small)
+    numbers = _numbers(MuRMP, given.get("curved_kwargs") or {}, given.get("curved_dim", size.dimension))
+    curved = _tetrahedron(size) if tptf else _product(size, numbers, learns_curvature=not size.small)
     base_options, curved_options = base.pop("model_kwargs"), dict(curved.pop("model_kwargs"))
     model = {"self_loop_bias": curved_options.pop("self_loop_bias"), "curved_kwargs": curved_options}
     if poster:
@@ -117,16 +125,18 @@ def _sum(size: Size, cls: type[MixedSum], given: Mapping[str, Any]) -> Settings:
 
 def _for_model(cls: type, size: Size, given: Mapping[str, Any]) -> Settings:
     if issubclass(cls, MuRMP):
-        # A plane is for drawing, and rotations would turn each level of a tree another way.
-        planar = given.get("embedding_dim", size.dimension) <= 2
-        first = _distances(size, {"self_loop_bias": True}) if planar else _product(size, cls.learns_curvature)
+        numbers = _numbers(cls, given, dimension := given.get("embedding_dim", size.dimension))
+        first = _product(size, numbers, cls.learns_curvature)
+        if dimension <= 2:  # a plane is for drawing, and rotations would turn each level of a tree another way
+            first = _distances(size, {"self_loop_bias": True}, numbers)
         if cls is MuRS and not size.small:  # the unit sphere has no distances that could tell thousands apart
             first = merge(first, {"model_kwargs": {"curvature": 0.05}})
         return {**first, "stages": {"updater": _updater(size)}} if issubclass(cls, M2GNN) else first
     if issubclass(cls, MixedSum):
         return _sum(size, cls, given)
+    numbers = given.get("embedding_dim", 200)
     if issubclass(cls, IsometryModel):
-        return _distances(size, {"embedding_dim": 200, "self_loop_bias": True})
+        return _distances(size, {"embedding_dim": 200, "self_loop_bias": True}, numbers)
     if issubclass(cls, TPTF):
         return _tetrahedron(size)
     recipes = {
@@ -136,23 +146,17 @@ def _for_model(cls: type, size: Size, given: Mapping[str, Any]) -> Settings:
         stock.RESCAL: lambda: _factorization(
             size, embedding_dim=64, regularizer="lp", regularizer_kwargs={"weight": 0.0}
         ),
-        stock.MuRE: lambda: _distances(size, {"embedding_dim": 200}),
-        stock.RotatE: lambda: _distances(size, {"embedding_dim": 64 if size.small else 200}, rate=0.3),
+        stock.MuRE: lambda: _distances(size, {"embedding_dim": 200}, numbers),
+        stock.RotatE: lambda: _distances(size, {"embedding_dim": 64 if size.small else 200}, numbers, rate=0.3),
         stock.TransE: lambda: _distances(
-            size, {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_constrainer": None}
+            size, {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_constrainer": None}, numbers
         ),
     }
-    return recipes[cls]() if cls in recipes else _distances(size, {})
+    return recipes[cls]() if cls in recipes else _distances(size, {}, numbers)
 
 
 def recommended(cls: type, size: Size, model_kwargs: Mapping[str, Any]) -> Settings:
     """Pipeline arguments for a model class, with those that differ in one stage under ``stages``."""
-    settings = merge({"evaluator": "fused"}, _for_model(cls, size, model_kwargs))
-    if settings["training_loop_kwargs"]["candidates"] == "sampled":
-        # An Adagrad step has one size in each coordinate, so shorter vectors need a higher rate to move as far.
-        options = merge(settings["model_kwargs"], model_kwargs)
-        numbers = options.get("embedding_dim", 200)
-        if issubclass(cls, MuRMP):
-            numbers = ProductSpace(options.get("signature") or cls.default_signature).total_dimension(numbers)
-        settings["optimizer_kwargs"]["lr"] *= (600 / min(600, max(32, numbers))) ** 0.5
-    return settings
+    is_ours = issubclass(cls, ScoreModel) and cls.__module__.startswith("pykeen_mixed.")
+    common = {"evaluator": "fused", "model_kwargs": {"vacancy_bias": True} if is_ours else {}}
+    return merge(common, _for_model(cls, size, model_kwargs))

@@ -11,8 +11,10 @@ from pykeen_mixed.experiments.inputs import DATA_ARGUMENTS
 from pykeen_mixed.experiments.job import Job
 from pykeen_mixed.experiments.result import MixedResult
 from pykeen_mixed.experiments.stages import Stage
+from pykeen_mixed.experiments.weighing import best_of
 from pykeen_mixed.models import MixedSum
 from pykeen_mixed.presets.settings import Settings, merge
+from pykeen_mixed.training.vacancies import fit_vacancy_bias
 
 
 def check_refit(job: Job) -> None:
@@ -34,7 +36,7 @@ class Refit(Job):
         }
         if first.warm is not None:
             arguments["warm_start"] = first.warm.run
-        super().__init__(first_stage=first.first_stage, **arguments)
+        super().__init__(first_stage=first.first_stage, inherited=first.inherited, **arguments)
         self.first, self.on_epoch = first, first.on_epoch
         self._chosen = {stage.name: stage for stage in first.stages}
         self.stages = [stage for stage in self.stages if self._chosen[stage.name].best_epoch != 0]
@@ -45,10 +47,11 @@ class Refit(Job):
         training = {"num_epochs": chosen.best_epoch or len(chosen.history), "checkpoint_name": None}
         return merge(chosen.settings, {"stopper": "nop", "training_kwargs": training})
 
-    def train(self) -> None:
-        super().train()
+    def _weigh(self) -> None:
         if isinstance(self.model, MixedSum) and isinstance(self.first.model, MixedSum):
             self.model.curved_weight = self.first.model.curved_weight
+        if self.first.vacancy_weights and (weight := best_of(self.first.vacancy_weights)):
+            fit_vacancy_bias(self.model, self.training).mul_(weight)
 
     def joined(self, first: MixedResult) -> MixedResult:
         """The refitted model and its graph, with the metrics, stages and calibration of the first one's result."""

@@ -29,6 +29,9 @@ def hpo_pipeline(**arguments: Any) -> hpo.HpoPipelineResult:
     if not len(plan.graph.valid):
         raise InputError("a search needs validation triples, and this graph has none")
     settings = plan.settings()
+    if (arguments.get("model_kwargs") or {}).get("vacancy_bias"):
+        raise InputError("a trial fits no vacancy bias; leave it out, and train the best settings with our pipeline")
+    settings.get("model_kwargs", {}).pop("vacancy_bias", None)
     ranges = {"model_kwargs_ranges": plan.model.hpo_default}
     if rate := settings.get("optimizer_kwargs", {}).get("lr"):
         ranges["optimizer_kwargs_ranges"] = {"lr": {"type": float, "low": rate / 3, "high": rate * 3, "log": True}}

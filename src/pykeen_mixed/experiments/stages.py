@@ -3,13 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from pykeen.models import Model
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.models import M2GNN, MixedSum
 from pykeen_mixed.presets.settings import Settings
-from pykeen_mixed.training.stopper import Validation
 
 SECOND_STAGES = ("apart", "poster", "together", "control")
 
@@ -69,21 +67,3 @@ def updater_epochs(model: M2GNN, first: Stage, batch_size: int) -> int:
     encoding = 40 * degree * (far + 4 * near) + 150 * (min(model.num_entities, far * (1 + degree)) + 4 * far)
     is_short = len(updater.edges.keys) <= 100 * batch_size  # one such epoch is always affordable
     return max(int(is_short), int(len(first.history) / (1.5 + encoding / (batch_size * candidates))))
-
-
-@torch.no_grad()
-def choose_curved_weight(model: MixedSum, validation: Validation) -> dict[float, float]:
-    """Give the curved term the weight with the best validation MRR, and return the MRR of each weight tried."""
-    tried: dict[float, float] = {}
-
-    def best_of(weights: list[float]) -> float:
-        for weight in weights:
-            model.curved_weight = weight
-            tried[weight] = validation(model)
-        return max(tried, key=tried.__getitem__)
-
-    best = best_of([0.0] + [4.0**power for power in range(-3, 3)])
-    for factor in (2, 2**0.5) if best else ():
-        best = best_of([best / factor, best * factor])
-    model.curved_weight = best
-    return tried

@@ -1,6 +1,7 @@
 """The base of our models."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -9,13 +10,14 @@ from pykeen.losses import BCEWithLogitsLoss, Loss
 from pykeen.models import ERModel
 from pykeen.models.nbase import iter_slices
 from pykeen.nn import Embedding, Representation
-from pykeen.triples import KGInfo
+from pykeen.triples import CoreTriplesFactory, KGInfo
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
 from torch import Tensor, nn
 
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.models.scorer import Scorer, add_self_loops, require_finite
+from pykeen_mixed.models.scorer import Scorer, require_finite
 from pykeen_mixed.nn.representations import small_normal_
+from pykeen_mixed.nn.vacancies import Vacancies
 from pykeen_mixed.scoring.base import Score
 
 _RELATION_ROWS = 4096
@@ -55,6 +57,8 @@ class ScoreModel(ERModel):
 
     :param self_loop_bias: learn, for each relation, a bias for the candidate that equals the known entity. Distance
         scores otherwise rank an entity as its own answer. This is in neither paper.
+    :param vacancy_bias: in evaluation mode, add a bias for candidates without another training edge of the relation.
+        It is 0 until :func:`~pykeen_mixed.training.vacancies.fit_vacancy_bias` has run, and is in neither paper.
     """
 
     loss_default: ClassVar[type[Loss]] = BCEWithLogitsLoss
@@ -68,16 +72,28 @@ class ScoreModel(ERModel):
         # PyKEEN's command line makes an option of every annotation, and fails on that of ``**kwargs``.
         cls.__init__.__annotations__.pop("kwargs", None)
 
-    def __init__(self, *, triples_factory: KGInfo, self_loop_bias: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *, triples_factory: KGInfo, self_loop_bias: bool = False, vacancy_bias: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(triples_factory=triples_factory, **kwargs)
         self.self_loops: Embedding | None = None
         if self_loop_bias:
             self.self_loops = table(self.num_relations, (), nn.init.zeros_)
             self.self_loops.reset_parameters()
+        self.vacancies: Vacancies | None = None
+        if vacancy_bias:
+            if not isinstance(triples_factory, CoreTriplesFactory) or not triples_factory.num_triples:
+                raise InputError("vacancy_bias needs a triples_factory with the training triples")
+            self.vacancies = Vacancies(triples_factory)
+
+    def _has_vacancy_bias(self) -> bool:
+        return self.vacancies is not None and bool(self.vacancies.bias.any())
 
     @property
     def scorer(self) -> Scorer:
-        return Scorer(self.interaction, self.entity_representations, self.relation_representations, self.self_loops)
+        tables = self.entity_representations, self.relation_representations, self.self_loops
+        vacancies = self.vacancies if not self.training and self._has_vacancy_bias() else None
+        return Scorer(self.interaction, *tables, vacancies=vacancies)
 
     def geometry(self) -> list[dict[str, Any]]:
         """The ``kind``, ``dimension``, signed ``curvature`` and ``weight`` of each component, as learned so far."""
@@ -95,7 +111,7 @@ class ScoreModel(ERModel):
 
     def extensions(self) -> list[str]:
         """The options in use that go beyond the papers."""
-        return ["self_loop_bias"] * (self.self_loops is not None)
+        return ["self_loop_bias"] * (self.self_loops is not None) + ["vacancy_bias"] * self._has_vacancy_bias()
 
     def part(self, score: Score, entities: Sequence[Representation], relations: Sequence[Representation]) -> Self:
         """A model of some of this one's modules. They are shared, so training the part trains the whole."""
@@ -128,9 +144,12 @@ class ScoreModel(ERModel):
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
         h, r, t = hrt_batch.to(self.device).unbind(dim=1)
         scorer = self._begin(mode, h, r, t)
+        # The stock loop sends the negatives of a triple in a row. They share its relation, which is prepared once.
+        width = math.gcd(*r.unique_consecutive(return_counts=True)[1].unique().tolist(), len(r) or 1)
+        h, r, t = h.view(-1, width), r[::width].unsqueeze(1), t.view(-1, width)
         heads, tails = zip(*scorer.entities(torch.stack([h, t])), strict=True)
         scores = self.interaction.tail_form().score(heads, scorer.relations(r), tails)
-        return self._checked(add_self_loops(scores, scorer.loop_bias(r), h, t).unsqueeze(-1))
+        return self._checked(scorer.add_biases(scores, LABEL_TAIL, h, r, t).reshape(-1, 1))
 
     def _rank(self, scorer: Scorer, side: Target, known: Tensor, r: Tensor, ids: Tensor | None, size: Any) -> Tensor:
         if not size or size >= self.num_entities:
@@ -179,5 +198,5 @@ class ScoreModel(ERModel):
         for ids in iter_slices(ids=relations, slice_size=size, total=self.num_relations, device=h.device):
             ids = torch.atleast_2d(ids).to(h.device)
             part = form.pair(form.queries(heads, scorer.relations(ids)), tails)
-            scores.append(add_self_loops(part, scorer.loop_bias(ids), h, t))
+            scores.append(scorer.add_biases(part, LABEL_TAIL, h, ids, t))
         return self._checked(torch.cat(scores, dim=-1))

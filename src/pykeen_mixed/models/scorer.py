@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pykeen_mixed.errors import NonFiniteError
 from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
+from pykeen_mixed.nn.vacancies import Vacancies
 from pykeen_mixed.scoring.base import Rows, Score, as_real
 from pykeen_mixed.scoring.euclidean import as_score
 
@@ -30,6 +31,7 @@ class Scorer(NamedTuple):
     relation_tables: Sequence[Representation]
     self_loops: Representation | None = None
     loop_weight: Tensor | float = 1.0
+    vacancies: Vacancies | None = None
 
     def entities(self, ids: Tensor | None) -> Rows:
         """Rows in the shape of ``ids``, or ``(1, n)`` for all entities."""
@@ -44,6 +46,17 @@ class Scorer(NamedTuple):
         """The bias for a candidate that equals the known entity, in the shape of the ids."""
         return None if self.self_loops is None else self.loop_weight * self.self_loops(indices=relation_ids)
 
+    def add_vacancies(self, scores: Tensor, side: Target, known: Tensor, r: Tensor, candidates: Tensor) -> Tensor:
+        """Add the vacancy bias of candidates for one side. All shapes broadcast."""
+        if self.vacancies is None:
+            return scores
+        return scores + self.vacancies(*((candidates, r, known) if side == LABEL_HEAD else (known, r, candidates)))
+
+    def add_biases(self, scores: Tensor, side: Target, known: Tensor, r: Tensor, candidates: Tensor) -> Tensor:
+        """Add what the score cannot give, since it depends on ids: the self-loop bias and the vacancy bias."""
+        scores = add_self_loops(scores, self.loop_bias(r), known, candidates)
+        return self.add_vacancies(scores, side, known, r, candidates)
+
     @property
     def updaters(self) -> list[GraphUpdaterRepresentation]:
         return [table for table in self.entity_tables if isinstance(table, GraphUpdaterRepresentation)]
@@ -57,8 +70,8 @@ class Scorer(NamedTuple):
             side, self.entities(known), self.relations(column), rows, relation_ids=relations
         )
         if candidates is None:
-            candidates = torch.arange(scores.shape[1], device=scores.device)
-        return add_self_loops(scores, self.loop_bias(column), known, candidates)
+            candidates = torch.arange(scores.shape[1], device=scores.device).unsqueeze(0)
+        return self.add_biases(scores, side, known, column, candidates)
 
     def shares(self, triples: Tensor) -> dict[str, Tensor]:
         """The named summands ``(b,)`` of the scores of triples ``(b, 3)``."""
@@ -66,6 +79,8 @@ class Scorer(NamedTuple):
         shares = self.score.shares(self.entities(h), self.relations(r), self.entities(t))
         if (bias := self.loop_bias(r)) is not None:
             shares["self-loop"] = bias * (h == t)
+        if self.vacancies is not None:
+            shares["vacancy"] = self.vacancies(h, r, t)
         return shares
 
 

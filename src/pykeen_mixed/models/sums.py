@@ -164,7 +164,7 @@ class MixedSum(ScoreModel):
         return [{**flat, "weight": 1.0}, *curved]
 
     def extensions(self) -> list[str]:
-        return self.curved.extensions()
+        return list(dict.fromkeys(self.curved.extensions() + super().extensions()))
 
 
 class MIGTF(MixedSum):

@@ -73,6 +73,8 @@ def vectors_of(run: Run, coordinates: str | None) -> tuple[dict[str, Any], dict[
     flat = {"kind": "flat", "dimension": next(iter(entities.values())).shape[1], "curvature": 0.0, "weight": 1.0}
     if isinstance(model, ScoreModel) and model.self_loops is not None:
         relations["self_loop"] = model.self_loops() * (model.curved_weight if isinstance(model, MixedSum) else 1)
+    if isinstance(model, ScoreModel) and (vacancies := model.scorer.vacancies) is not None:
+        relations["vacancy"] = vacancies.bias.view(model.num_relations, -1).squeeze(1)
     meaning = {
         "model": type(model).__name__,
         "options": run.blueprint["options"],

@@ -57,17 +57,13 @@ class Ranker:
         train = self.graph.train
         return np.bincount(train[train[:, 0] == train[:, 2], 1], minlength=len(self.graph.relations)) > 0
 
-    def _keys(self, triples: np.ndarray) -> np.ndarray:
-        entities = len(self.graph.entities)
-        return np.ravel_multi_index(tuple(triples.T), (entities, len(self.graph.relations), entities))
-
     @cached_property
     def _split_keys(self) -> list[np.ndarray]:
-        return [np.sort(self._keys(getattr(self.graph, split))) for split in SPLITS]
+        return [np.sort(self.graph.keys(getattr(self.graph, split))) for split in SPLITS]
 
     def splits(self, triples: np.ndarray) -> np.ndarray:
         """The first split that holds each triple, or an empty string."""
-        keys = self._keys(triples)
+        keys = self.graph.keys(triples)
         return np.select([contains(split, keys) for split in self._split_keys], SPLITS, "").astype(object)
 
     @torch.inference_mode()
@@ -89,7 +85,8 @@ class Ranker:
         scores = torch.cat([form.pair(queries, tile) for tile in self._candidates[side]], dim=1)
         if (bias := scorer.loop_bias(relations)) is not None:
             scores.scatter_add_(1, known, bias)
-        return require_finite(scores, model)
+        every = torch.arange(model.num_entities, device=self.device).unsqueeze(0)
+        return require_finite(scorer.add_vacancies(scores, side, known, relations, every), model)
 
     @torch.inference_mode()
     def triple_scores(self, triples: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from pykeen_mixed.presets.settings import Settings, merge
 
 OURS = Path(__file__).parent / "recorded"
 """The runs behind our own figures."""
+_RULE = 2
+"""The edition of the recommended settings. Raising it retires the runs without a preset."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Experiment:
     @property
     def key(self) -> str:
         """A file name that changes with the settings, so that an old run never stands for new ones."""
-        digest = hashlib.sha256(json.dumps([self.dataset, self.settings], sort_keys=True).encode()).hexdigest()
+        parts = [self.dataset, self.settings, *[_RULE] * (self.preset is None)]
+        digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
         return f"{self.preset or 'default-' + self.dataset.lower()}-{digest[:8]}"
 
     def path(self, folder: Path, seed: int) -> Path:

@@ -10,6 +10,7 @@ from pykeen_mixed.presets.records import Experiment, mean_of
 
 MISSING = "not measured"
 _HITS = ("hits_at_1", "hits_at_3", "hits_at_10")
+_PLAIN = "mrr_without_vacancy_bias"
 
 
 class Row(NamedTuple):
@@ -46,8 +47,9 @@ def _measured(row: Row) -> list[str]:
     values, first = [record["mrr"] for record in row.records], row.records[0]
     spread = f" ± {_figure(statistics.stdev(values))}" if len(values) > 1 else ""
     seconds = row.mean("cpu_seconds" if first["device"] == "cpu" else "train_seconds")
+    plain = f" ({_figure(row.mean(_PLAIN))})" if _PLAIN in first else ""
     return [
-        f"**{_figure(row.mean('mrr'))}**{spread}",
+        f"**{_figure(row.mean('mrr'))}**{spread}{plain}",
         " / ".join(_figure(row.mean(name)) for name in _HITS),
         ", ".join(str(record["seed"]) for record in row.records),
         f"{first['parameters'] / 1e6:.2f}M",
@@ -64,7 +66,9 @@ def metrics(rows: list[Row]) -> str:
         own = [row for row in rows if row.dataset == dataset]
         counts = {f", {record['test_triples']:,} test triples" for row in own for record in row.records}
         lines = [[row.label, row.kind, _figure(row.published.get("mrr")), *_measured(row)] for row in own]
-        parts.append(f"**{dataset}**{''.join(sorted(counts))}\n\n{_markdown(header if counts else header[:4], lines)}")
+        note = "; in brackets, without the vacancy bias" * any(_PLAIN in x for row in own for x in row.records)
+        title = f"**{dataset}**{''.join(sorted(counts))}{note}"
+        parts.append(f"{title}\n\n{_markdown(header if counts else header[:4], lines)}")
     return "\n".join(parts)
 
 

@@ -7,15 +7,18 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pykeen.constants import TARGET_TO_INDEX
+from pykeen.models import Model
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 
 from pykeen_mixed.data.answers import AnswerIndex
+from pykeen_mixed.data.graph import Graph
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.evaluation.ranks import filtered_ranks
-from pykeen_mixed.experiments.result import MixedResult
 from pykeen_mixed.experiments.run import pipeline
+from pykeen_mixed.models import ScoreModel
 from pykeen_mixed.presets.records import Experiment
 
 
@@ -37,19 +40,16 @@ def source_of(dataset: str, data: Path | None) -> str | Path:
     return folders[0] if folders else {"CoDEx-S": "CoDExSmall"}.get(dataset, dataset)
 
 
-def _hits_by_relation(result: MixedResult) -> dict[str, float]:
-    graph, device = result.graph, result.model.device
-    assert graph is not None
-    splits = [torch.as_tensor(x, device=device) for x in (graph.train, graph.valid, graph.test)]
-    hits = sum(
-        filtered_ranks(result.model, splits[2], side, AnswerIndex(torch.cat(splits), TARGET_TO_INDEX[side]))
-        .realistic.le(10)
-        .double()
-        / 2
-        for side in (LABEL_HEAD, LABEL_TAIL)
-    )
-    relations = splits[2][:, 1]
-    return {graph.relations[r]: hits[relations == r].mean().item() for r in relations.unique().tolist()}  # type: ignore[index]
+def _test_ranks(model: Model, graph: Graph) -> np.ndarray:
+    """Of the heads and of the tails, ``(2, m)``."""
+    splits = [torch.as_tensor(x, device=model.device) for x in (graph.train, graph.valid, graph.test)]
+    known = {side: AnswerIndex(torch.cat(splits), TARGET_TO_INDEX[side]) for side in (LABEL_HEAD, LABEL_TAIL)}
+    return np.array([filtered_ranks(model, splits[2], *side).realistic.tolist() for side in known.items()])
+
+
+def _hits_by_relation(model: Model, graph: Graph) -> dict[str, float]:
+    hits, relations = _test_ranks(model, graph) <= 10, graph.test[:, 1]
+    return {graph.relations[r]: hits[:, relations == r].mean() for r in np.unique(relations)}
 
 
 def run(
@@ -68,8 +68,13 @@ def run(
         "hardware": hardware(result.model.device),
         "versions": {name: metadata.version(name) for name in ("pykeen-mixed", "pykeen", "torch")},
     }
+    model, graph = result.model, result.graph
+    assert graph is not None
     if by_relation:
-        record["hits_at_10_by_relation"] = _hits_by_relation(result)
+        record["hits_at_10_by_relation"] = _hits_by_relation(model, graph)
+    if isinstance(model, ScoreModel) and model.vacancies is not None:
+        model.vacancies.reset_parameters()
+        record["mrr_without_vacancy_bias"] = (1 / _test_ranks(model, graph)).mean()
     path = experiment.path(folder, seed)
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")

@@ -64,6 +64,9 @@ class Score(Interaction):
     for arbitrary leading shapes. That is all that the fused loop and evaluator need.
     """
 
+    is_multilinear = False
+    """Whether the inner product itself is the score, so that rounding it changes the score by no more."""
+
     @abstractmethod
     def queries(self, h: Rows, r: Rows) -> Prepared:
         """Prepare heads with their relations."""

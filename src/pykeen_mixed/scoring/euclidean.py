@@ -51,6 +51,8 @@ class StockScore(Score):
 
 
 class _DistMult(StockScore):
+    is_multilinear = True
+
     def move(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
         return x * r
 
@@ -59,6 +61,8 @@ class _DistMult(StockScore):
 
 
 class _ComplEx(StockScore):
+    is_multilinear = True
+
     def move(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
         return _complex_product(r, x, conjugate=backwards)
 
@@ -70,6 +74,8 @@ class _ComplEx(StockScore):
 
 
 class _RESCAL(StockScore):
+    is_multilinear = True
+
     def move(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
         return torch.einsum("...e,...de->...d" if backwards else "...d,...de->...e", x, r)
 
@@ -154,10 +160,14 @@ def allow_small_batches(interaction: nn.Module) -> None:
 class _TuckER(StockScore):
     """One dropout mask on the relation matrices serves the whole batch, so that no query needs its own matrix."""
 
+    is_multilinear = True
+
     def _contract(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
         core = self.original.core_tensor
         if self.original.relation_dropout.training:
             core = core * self.original.relation_dropout(torch.ones_like(core[:, :1]))
+        if not backwards and x.ndim == 3 and r.shape[:2] == (len(x), 1) and x.shape[1] > 2:
+            return x @ linear(r[:, 0], core.transpose(1, 2).flatten(0, 1)).unflatten(1, (len(core), -1))
         if backwards:
             return linear((r.unsqueeze(-1) * x.unsqueeze(-2)).flatten(-2), core.flatten(1))
         return linear((x.unsqueeze(-1) * r.unsqueeze(-2)).flatten(-2), core.flatten(0, 1).T)

@@ -6,6 +6,7 @@ from torch import Tensor
 from pykeen_mixed.geometry.stereographic import dot
 
 _ONEDNN = torch.backends.mkldnn.is_available()
+_ONEDNN_TYPES = (torch.float32, *[torch.bfloat16] * (_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()))
 _ONEDNN_FROM = 2**21
 """Multiplications from which oneDNN repays its cost per call."""
 
@@ -29,10 +30,16 @@ _linear.register_autograd(_linear_backward, setup_context=lambda ctx, inputs, ou
 
 
 def linear(x: Tensor, y: Tensor) -> Tensor:
-    """All inner products of the rows of ``x``, ``(..., d)``, with those of ``y``, ``(n, d)``; shape ``(..., n)``."""
-    if _ONEDNN and x.is_cpu and x.dtype == y.dtype == torch.float32 and x.numel() * len(y) >= _ONEDNN_FROM:
-        return _linear(x.reshape(-1, x.shape[-1]), y).view(*x.shape[:-1], -1)
-    return x @ y.T
+    """All inner products of the rows of ``x``, ``(..., d)``, with those of ``y``, ``(n, d)``; shape ``(..., n)``.
+
+    Under autocast, only the product itself has the lower precision.
+    """
+    dtype = x.dtype
+    if torch.is_autocast_enabled(x.device.type):
+        x, y = (z.to(torch.get_autocast_dtype(x.device.type)) for z in (x, y))
+    if _ONEDNN and x.is_cpu and x.dtype == y.dtype and x.dtype in _ONEDNN_TYPES and x.numel() * len(y) >= _ONEDNN_FROM:
+        return _linear(x.reshape(-1, x.shape[-1]), y).view(*x.shape[:-1], -1).to(dtype)
+    return (x @ y.T).to(dtype)
 
 
 def inner(x: Tensor, y: Tensor) -> Tensor:

@@ -43,6 +43,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         cross-entropy loss, and otherwise each distinct query against all of its training answers.
     :param n3: the weight of the N3 penalty.
     :param relation_prediction: the weight of a softmax over relations, given head and tail.
+    :param bfloat16: multiply matrices in bfloat16, which only a factorisation bears. Ranking stays in float32.
     :param compile: whether to use ``torch.compile``; by default only for jobs long enough to repay it.
     :param cuda_graph: on a GPU, replay steps as a CUDA graph where the model allows it.
     """
@@ -58,12 +59,13 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         candidates: str = "sampled",
         n3: float = 0.0,
         relation_prediction: float = 0.0,
+        bfloat16: bool = False,
         compile: bool | None = None,
         cuda_graph: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if scorer_of(self.model) is None or self.mode is not None:
+        if (scorer := scorer_of(self.model)) is None or self.mode is not None:
             raise InputError(
                 f"{type(self.model).__name__} with these options has no score made of matrix products; "
                 "use training_loop='slcwa' or 'lcwa'"
@@ -86,6 +88,12 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
             )
         if min(n3, relation_prediction) < 0:
             raise InputError(f"n3 and relation_prediction must not be negative, but are {n3} and {relation_prediction}")
+        if bfloat16 and not scorer.score.is_multilinear:
+            raise InputError(
+                f"the score of {type(self.model).__name__} is a difference of large products, which bfloat16 would "
+                "round away; use it for TuckER, ComplEx, DistMult or RESCAL, or for the base stage of a sum"
+            )
+        self.bfloat16 = bfloat16
         self.n3 = n3
         self.relation_prediction = relation_prediction
         self.compile = compile
@@ -119,6 +127,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
             label_smoothing=label_smoothing or 0.0,
             n3=self.n3,
             relation_prediction=self.relation_prediction,
+            bfloat16=self.bfloat16,
         )
         parts = math.ceil(
             batches.batch_size * batches.scores_per_query * len(scorer.entity_tables) ** 2 / _SCORES_AT_ONCE

@@ -51,10 +51,12 @@ class Objective:
     label_smoothing: float
     n3: float
     relation_prediction: float
+    bfloat16: bool = False
 
     def with_gradients(self, queries: Queries, shared: Shared, inputs: list[Tensor]) -> Gradients:
         """The loss and its gradients. Compiled as one graph, both come from a single pass over the scores."""
-        loss = self(queries, shared)
+        with torch.autocast(queries.triples.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+            loss = self(queries, shared)
         return loss.detach(), torch.autograd.grad(loss, inputs, allow_unused=True) if inputs else ()
 
     def __call__(self, queries: Queries, shared: Shared) -> Tensor:
