@@ -95,3 +95,11 @@ def test_reordering_the_entities_changes_no_metric():
     train, valid, test = map(torch.as_tensor, splits)
     metrics = FusedEvaluator().evaluate(model, test, additional_filter_triples=[train, valid], use_tqdm=False)
     assert metrics.to_flat_dict() == result.metric_results.to_flat_dict()
+
+
+@pytest.mark.parametrize("interaction", ["ProductManifold", "TPTF", "RotH", "RefH", "AttH"])
+def test_an_interaction_and_a_dimension_make_a_model_in_both_pipelines(interaction):
+    options = {"interaction": interaction, "dimensions": {"d": 6}, "epochs": 10, "use_tqdm": False}
+    ours = pipeline(dataset=NATIONS, stopper="nop", **options)
+    stock = stock_pipeline(dataset=Nations(), training_loop="fused", evaluator="fused", random_seed=0, **options)
+    assert ours.losses[-1] < ours.losses[0] and stock.losses[-1] < stock.losses[0]

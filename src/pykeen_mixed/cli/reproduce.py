@@ -13,7 +13,12 @@ from pykeen_mixed.reproduction.tables import TABLES
 @click.command("reproduce")
 @click.argument("table", required=False, type=click.Choice(list(TABLES)), metavar="[TABLE]")
 @click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True, help="Run seeds 0 to N - 1.")
-@click.option("--only", multiple=True, metavar="WORD", help="Only rows with this data set, model, kind or dimension.")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="WORD",
+    help="Only rows with this data set, model, kind or dimension. May be repeated.",
+)
 @click.option("--data", type=click.Path(path_type=Path), help="A folder with WN18RR and so on.  [default: PyKEEN's]")
 @device_option
 @click.option(

@@ -24,7 +24,9 @@ from pykeen_mixed.errors import InputError
     metavar="SECONDS",
     help="The least time between checkpoints.  [default: 30 times what one takes to write]",
 )
-@click.option("--preset", metavar="NAME", help="Start from these settings instead of the recommended ones.")
+@click.option(
+    "--preset", metavar="NAME", help="Settings to use instead of the recommended ones: see `pykeen-mixed presets`."
+)
 @click.option("--model", help="One of our models, or of PyKEEN's: see `pykeen ls models`.  [default: M2GNN]")
 @click.option("--dim", type=click.IntRange(min=1), help="The embedding dimension; of each component, in a product.")
 @click.option("--epochs", type=click.IntRange(min=1), help="The most epochs of each stage.")

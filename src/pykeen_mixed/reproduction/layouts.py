@@ -48,8 +48,9 @@ def _measured(row: Row) -> list[str]:
     spread = f" ± {_figure(statistics.stdev(values))}" if len(values) > 1 else ""
     seconds = row.mean("cpu_seconds" if first["device"] == "cpu" else "train_seconds")
     plain = f" ({_figure(row.mean(_PLAIN))})" if _PLAIN in first else ""
+    base = f", base {_figure(row.mean('mrr_of_base'))}" if "mrr_of_base" in first else ""
     return [
-        f"**{_figure(row.mean('mrr'))}**{spread}{plain}",
+        f"**{_figure(row.mean('mrr'))}**{spread}{plain}{base}",
         " / ".join(_figure(row.mean(name)) for name in _HITS),
         ", ".join(str(record["seed"]) for record in row.records),
         f"{first['parameters'] / 1e6:.2f}M",

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import sys
 import time
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +19,7 @@ from pykeen_mixed.data.graph import Graph
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.evaluation.ranks import filtered_ranks
 from pykeen_mixed.experiments.run import pipeline
-from pykeen_mixed.models import ScoreModel
+from pykeen_mixed.models import MixedSum, ScoreModel
 from pykeen_mixed.presets.records import Experiment
 
 
@@ -58,7 +59,8 @@ def run(
     """Train, rank the test split, and write the record in one step."""
     start = time.process_time()
     source = source_of(experiment.dataset, data)
-    result = pipeline(dataset=source, preset=experiment.preset, random_seed=seed, device=device, **experiment.overrides)
+    options = {"random_seed": seed, "device": device, "use_tqdm": sys.stderr.isatty(), **experiment.overrides}
+    result = pipeline(dataset=source, preset=experiment.preset, **options)
     record: dict[str, Any] = {
         "dataset": experiment.dataset,
         "preset": experiment.preset,
@@ -75,6 +77,9 @@ def run(
     if isinstance(model, ScoreModel) and model.vacancies is not None:
         model.vacancies.reset_parameters()
         record["mrr_without_vacancy_bias"] = (1 / _test_ranks(model, graph)).mean()
+    if isinstance(model, MixedSum):
+        model.curved_weight = 0.0
+        record["mrr_of_base"] = (1 / _test_ranks(model, graph)).mean()
     path = experiment.path(folder, seed)
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")

@@ -67,6 +67,11 @@ class Score(Interaction):
     is_multilinear = False
     """Whether the inner product itself is the score, so that rounding it changes the score by no more."""
 
+    @property
+    def dimensions(self) -> set[str]:
+        """The letters in the shapes. PyKEEN's own would ask for a size of the empty shape, that of a bias."""
+        return set("".join((*self.entity_shape, *self.relation_shape)))
+
     @abstractmethod
     def queries(self, h: Rows, r: Rows) -> Prepared:
         """Prepare heads with their relations."""

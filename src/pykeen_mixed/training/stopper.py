@@ -1,6 +1,8 @@
 """Early stopping on the MRR of a sample of the validation triples."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from pykeen.constants import TARGET_TO_INDEX
@@ -52,6 +54,7 @@ class ValidationStopper(EarlyStopper):
     last_epoch: int | None = None
 
     def __post_init__(self) -> None:
+        self.best_model_path = Path(os.devnull)  # or PyKEEN would announce a file that nothing writes
         super().__post_init__()
         if self.evaluation_triples_factory is None or not self.evaluation_triples_factory.num_triples:
             raise InputError("stopping on validation needs validation triples; pass some, or stopper='nop'")
