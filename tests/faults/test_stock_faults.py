@@ -44,6 +44,7 @@ def test_a_stopper_that_never_fires_leaves_the_best_weights_and_no_stale_encodin
     validate, results, watch = Validation.__call__, iter([0.5, 0.9, 0.1]), Watch()
     monkeypatch.setattr(Validation, "__call__", lambda *given: 0 * validate(*given) + next(results))
     options = {"model": model, "training_loop": loop, "epochs": 3, "second_stage": "together"}
+    options["model_kwargs"] = {"embedding_dim": 4, **({"vacancy_bias": False} if model == "M2GNN" else {})}
     result = pipeline(**{**QUICK, **options}, training_kwargs={"callbacks": watch})
     assert_close(result.model.state_dict(), watch.states[1], rtol=0, atol=0)
     assert len(set(watch.gradients)) == 1  # also in the first step after a validation

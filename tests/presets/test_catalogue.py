@@ -21,7 +21,7 @@ def test_both_papers_have_presets_and_published_figures_on_all_three_graphs():
 
 @pytest.mark.parametrize("name", [name for name in presets() if not name.startswith("paper-murmp-")])
 def test_a_preset_trains_and_only_extended_ones_use_extensions(name):
-    small = {"embedding_dim": 4, **({"curved_dim": 4} if name.startswith("best") else {})}
+    small = {"embedding_dim": 4, **({"curved_dim": 4} if name == "best-fb15k237" else {})}
     few = {"batch_size": 500, "num_epochs": 1}
     graph = type(NATIONS)(NATIONS.entities, NATIONS.relations, NATIONS.train[:40], NATIONS.valid[:5], NATIONS.test)
     job = Job(dataset=graph, preset=name, model_kwargs=small, training_kwargs=few, use_tqdm=False)
