@@ -27,6 +27,7 @@ VARIANTS: dict[str, dict[str, Any] | None] = {
     "no updater": None,
     "the package's": {},
     "edge dropout 0.7": {"edge_dropout": 0.7},
+    "no edge dropout": {"edge_dropout": 0.0},
     "a gate per entity": {"gated": True},
     "normalised": {"normalised": True},
     "the relation's own transformation": {"transformed": True},

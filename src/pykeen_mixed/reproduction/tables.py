@@ -98,10 +98,6 @@ def _curvature() -> Iterator[Row]:
                 yield _row("extended", model, dataset, f"{size} numbers, {name}", model_kwargs={"signature": signature})
 
 
-def _tetrahedron() -> Iterator[Row]:
-    return _models(("MIG-TF-short", "MIG-TF-QR-short"), DATASETS[:2])
-
-
 def _geometry() -> Iterator[Row]:
     return _models(("MuRMP-autoKT", "M2GNN"))
 
@@ -133,6 +129,8 @@ TABLES = {
     "defaults": Table("The recommended settings, with no preset", _defaults),
     "best": Table("The best presets, and 32 numbers for an entity", _best),
     "updater": Table("The updater against the same training without it", _updater),
-    "tetrahedron": Table("MIG-TF against the shortly trained TuckER that it starts from", _tetrahedron),
+    "tetrahedron": Table(
+        "MIG-TF against the shortly trained TuckER that it starts from", lambda: _models(("MIG-TF-short",))
+    ),
     "curvature": Table("The mixed space against a flat one of its size", _curvature),
 }
