@@ -9,6 +9,7 @@ from pykeen_mixed.training.vacancies import fit_vacancy_bias
 
 Tried = dict[float, float]
 """The validation MRR of each weight tried."""
+_LEAST_GAIN = 0.001
 
 
 def best_of(tried: Tried) -> float:
@@ -39,6 +40,8 @@ def choose_vacancy_bias(
 ) -> Tried:
     """Fit the vacancy bias, and keep all, half or none of it.
 
+    A weight that gains too little to tell from noise is not listed.
+
     :param without: the model's validation MRR so far, if it is known.
     """
     tried = {0.0: validation(model) if without is None else without}
@@ -46,6 +49,7 @@ def choose_vacancy_bias(
     fitted = bias.clone()
     for weight in (0.5, 1.0):
         bias.copy_(weight * fitted)
-        tried[weight] = validation(model)
+        if (mrr := validation(model)) > tried[0.0] + _LEAST_GAIN:
+            tried[weight] = mrr
     bias.copy_(best_of(tried) * fitted)
     return tried
