@@ -5,7 +5,7 @@ from pykeen.pipeline import api
 
 from pykeen_mixed import M2GNN, InputError, load_graph
 from pykeen_mixed.data.graph import Graph
-from pykeen_mixed.experiments.plan import Plan
+from pykeen_mixed.experiments.plan import Inherited, Plan
 from pykeen_mixed.experiments.recommended import Size, recommended
 from pykeen_mixed.presets.settings import merge
 
@@ -50,6 +50,12 @@ def test_a_preset_takes_overrides_and_no_recommended_extension():
     settings = plan(preset="paper-m2gnn-wn18rr", model_kwargs={"num_heads": 1}).settings()
     assert settings["model_kwargs"] == {"embedding_dim": 200, "num_heads": 1}
     assert settings["optimizer_kwargs"] == {"lr": 0.001} and "lr_scheduler" not in settings
+
+
+def test_a_preset_that_has_changed_its_model_resumes_with_the_one_that_it_had():
+    earlier = Inherited("0.1.0", "MixedSum", "best-wn18rr", {"loss": "nssa", "training_kwargs": {"num_epochs": 3}})
+    resumed = Plan({"dataset": NATIONS, "preset": "best-wn18rr"}, api.pipeline, earlier)
+    assert (resumed.model.__name__, resumed.settings()["loss"]) == ("MixedSum", "nssa")
 
 
 def test_factories_keep_their_ids():

@@ -59,8 +59,10 @@ class Plan:
             raise InputError(f"{accepted.__name__} has no argument {min(unknown)!r}")
         given = _normalized({k: v for k, v in arguments.items() if k not in (*DATA_ARGUMENTS, "pretrained")})
         preset = find_preset(given.pop("preset")) if "preset" in given else None
+        if inherited is not None and inherited.preset != arguments.get("preset"):
+            inherited = None
         if preset is not None:
-            given.setdefault("model", preset.settings["model"])
+            given.setdefault("model", preset.settings["model"] if inherited is None else inherited.model)
             if all(arguments.get(name) is None for name in ("dataset", "training")):
                 arguments = {**arguments, "dataset": preset.dataset}
         self.seed: int = given.pop("random_seed", 0)
@@ -84,10 +86,7 @@ class Plan:
             given = {**given, "loss": self.model.loss}
         size = Size(len(self.graph.entities), max(1, len(self.graph.train)))
         options = getattr(self.model, "options", None) or given.get("model_kwargs", {})
-        if inherited is not None and (inherited.model, inherited.preset) == (
-            display_name(cls),
-            arguments.get("preset"),
-        ):
+        if inherited is not None and inherited.model == display_name(cls):
             own = inherited.settings
         elif preset is not None:
             own = _normalized({name: value for name, value in preset.settings.items() if name != "model"})
