@@ -66,7 +66,8 @@ def test_contributions_sum_to_the_margin_over_wrong_answers(monkeypatch):
             rivals = [(h, r, e) if side == "tail" else (e, r, t) for e in range(len(scores))]
             margins += [scores[true] - scores[e] for e, x in enumerate(rivals) if x not in known and x[0] != x[2]]
     table = contributions(run)
-    assert list(table)[:4] == ["hyperbolic", "spherical", "flat", "biases"]
+    vacancy = ["vacancy"] * ("vacancy_bias" in run.model.extensions())
+    assert list(table) == ["hyperbolic", "spherical", "flat", "biases", *vacancy]
     assert table.loc["embassy"].sum() == pytest.approx(np.mean(margins), abs=0.05 * np.std(margins))
 
 

@@ -18,7 +18,7 @@ from pykeen_mixed.experiments.job import Job
 from pykeen_mixed.experiments.plan import Inherited
 from pykeen_mixed.experiments.settings import display_name, flattened, unflattened
 from pykeen_mixed.store.blueprint import weights_of
-from pykeen_mixed.store.checkpoint import read_checkpoint, write_checkpoint
+from pykeen_mixed.store.checkpoint import read_checkpoint, read_outline, write_checkpoint
 from pykeen_mixed.store.folder import FORMAT, MANIFEST, read_manifest
 from pykeen_mixed.store.runs import readable
 from pykeen_mixed.team import team
@@ -65,7 +65,7 @@ def fingerprint(job: Job, refit: bool, negatives: np.ndarray | None) -> dict[str
 
 def inherited_from(folder: Path | None) -> Inherited | None:
     """The settings of the run in a folder, which only a team's first process has, if another release began it."""
-    record = read_checkpoint(folder) or (read_manifest(folder) if folder and (folder / MANIFEST).exists() else {})
+    record = read_outline(folder) or (read_manifest(folder) if folder and (folder / MANIFEST).exists() else {})
     theirs = json.loads(team().first_of(json.dumps(record.get("fingerprint"))))
     if theirs is None or theirs.get("release") == metadata.version("pykeen-mixed"):
         return None

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -70,6 +71,10 @@ class Job(Assembly):
         self.model.eval()
         self.tracker.log_metrics({"total_training": self.train_seconds}, prefix="times")
 
+    @cached_property
+    def _ranking(self) -> Validation:
+        return Validation(self.training, self.validation, self.device, ValidationStopper.max_triples)
+
     def _weigh(self) -> None:
         """Choose the weights of a sum's curved term and of the vacancy bias. Without validation, both are whole."""
         model = self.model
@@ -79,12 +84,11 @@ class Job(Assembly):
             if model.vacancies is not None:
                 fit_vacancy_bias(model, self.training)
             return
-        validation = Validation(self.training, self.validation, self.device, ValidationStopper.max_triples)
         if isinstance(model, MixedSum) and self.second_stage == "apart":
-            self.curved_weights = choose_curved_weight(model, validation)
+            self.curved_weights = choose_curved_weight(model, self._ranking)
         if model.vacancies is not None:
             without = max(self.curved_weights.values(), default=None)
-            self.vacancy_weights = choose_vacancy_bias(model, self.training, validation, without)
+            self.vacancy_weights = choose_vacancy_bias(model, self.training, self._ranking, without)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the training stands, after an epoch or at its end, as plain values and tensors."""

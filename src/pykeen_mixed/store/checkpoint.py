@@ -39,15 +39,25 @@ def write_checkpoint(folder: Path, state: Mapping[str, Any]) -> None:
         draft.chmod((folder / UNFINISHED).stat().st_mode & 0o666)  # safetensors lets only the owner read
 
 
-def read_checkpoint(folder: Path | None) -> dict[str, Any] | None:
-    """The state in a folder, if it has one. Only the first process of a team has the folder, and sends it to all."""
-    tensors, text, crew = {}, "", team()
+def _load(folder: Path | None) -> tuple[dict[str, Tensor], str]:
+    tensors, text = {}, ""
     if folder is not None and (folder / CHECKPOINT).exists():
         try:
             tensors = safetensors.torch.load_file(folder / CHECKPOINT)
             json.loads(text := tensors[_OUTLINE].numpy().tobytes().decode())
         except (SafetensorError, KeyError, ValueError):
             raise InputError(f"{folder / CHECKPOINT} is damaged; copy it again, or delete it to start afresh") from None
+    return tensors, text
+
+
+def read_outline(folder: Path | None) -> dict[str, Any] | None:
+    """The state in a folder, if it has one, with ``None`` for each tensor. Nothing is sent to other processes."""
+    return json.loads(_load(folder)[1] or "null", object_hook=lambda x: dict(x["items"]) if "items" in x else None)
+
+
+def read_checkpoint(folder: Path | None) -> dict[str, Any] | None:
+    """The state in a folder, if it has one. Only the first process of a team has the folder, and sends it to all."""
+    (tensors, text), crew = _load(folder), team()
 
     def filled(x: dict[str, Any]) -> Any:
         if "items" in x:
