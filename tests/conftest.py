@@ -4,10 +4,14 @@ import atexit
 import gc
 import os
 import shutil
+import sys
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 import torch
+
+from pykeen_mixed.cli import main
 
 # PyKEEN fixes its folders when it is imported, so this cannot wait for a fixture.
 os.environ["PYSTOW_HOME"] = tempfile.mkdtemp(prefix="pystow-")
@@ -22,3 +26,21 @@ def pytest_runtest_setup(item):
     # PyKEEN's loops collect garbage after each epoch, which is slow while it has to visit every imported module.
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Run a command line in an empty folder, and check whether it succeeds."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["pykeen-mixed", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        assert bool(stopped.value.code) == fails, err
+        if fails:
+            assert (out, err.count("\n"), err[:7]) == ("", 1, "Error: "), err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

@@ -16,7 +16,7 @@ from pykeen_mixed.analysis.runs import NotApplicableError
 from pykeen_mixed.analysis.tetrahedron import cones, landscape
 from pykeen_mixed.errors import InputError
 
-FIXTURES = Path(__file__).parents[1] / "store/fixtures/format-1"
+FIXTURES = Path(__file__).parents[1] / "runs/fixtures/format-1"
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import pytest
 
 from pykeen_mixed import load
 
-RUN = Path(__file__).parents[1] / "store/fixtures/format-1/M2GNN"
+RUN = Path(__file__).parents[1] / "runs/fixtures/format-1/M2GNN"
 
 
 def test_predict_prints_the_answers_of_the_loaded_run(cli):

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def run(tmp_path):
-    return shutil.copytree(Path(__file__).parents[1] / "store/fixtures/format-1/ComplEx", tmp_path / "run")
+    return shutil.copytree(Path(__file__).parents[1] / "runs/fixtures/format-1/ComplEx", tmp_path / "run")
 
 
 def test_the_page_takes_a_free_name_and_figures_are_saved(cli, run):

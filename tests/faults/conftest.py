@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from tests.cli.conftest import cli  # noqa: F401
 from tests.faults.processes import Processes, command
 
 

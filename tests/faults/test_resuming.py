@@ -88,7 +88,7 @@ def test_an_updater_that_gets_no_epoch_resumes(cli, snapshots, monkeypatch):
     [("recommended", [], 1.56458), ("preset", ["--preset", "tuned-roth-32-wn18rr"], 0.68386)],
 )
 def test_a_checkpoint_of_an_earlier_release_keeps_its_settings(cli, refusal, snapshots, name, options, last_loss):
-    shutil.copytree(Path(__file__).parents[1] / "store/fixtures/checkpoints-0.1.0" / name, "old")
+    shutil.copytree(Path(__file__).parents[1] / "runs/fixtures/checkpoints-0.1.0" / name, "old")
     assert "embedding_dim = 4" in refusal(*TRAIN, *options, "--dim", 5, "--out", "old", "--resume")
     summary = cli(*TRAIN, *options, "--out", "old", "--resume").out
     first_stage = next(iter(load("old").history.values()))

@@ -16,7 +16,7 @@ import pykeen_mixed
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.plots.canvas import shorten
 
-FIXTURES = Path(__file__).parents[1] / "store/fixtures/format-1"
+FIXTURES = Path(__file__).parents[1] / "runs/fixtures/format-1"
 ODD = ["<b>x</b> & -->", "$5 and $\\oops", "\"a\" 'b'", "東京", "_القاهرة", "{{ 7 * 7 }}"]
 COMMON = {"relations", "degree-metrics", "degrees", "history"}
 SPACES = {"entities-hyperbolic", "entities-spherical", "entities-flat"}
