@@ -11,8 +11,8 @@ import click
 import benchmarks.workloads  # noqa: F401  (quiets PyKEEN)
 from pykeen_mixed import load_graph, pipeline
 from pykeen_mixed.cli.printing import print_table
-from pykeen_mixed.experiments.settings import display_name
 from pykeen_mixed.plugin import MODELS
+from pykeen_mixed.recipes.names import display_name
 
 ALL = [*map(display_name, MODELS), "TuckER", "ComplEx", "DistMult", "RESCAL", "RotatE", "MuRE", "TransE"]
 
@@ -30,7 +30,7 @@ def main(data: str, models: tuple[str, ...], seeds: int | None, epochs: int | No
 
     def mrr(model: str, seed: int, tuned: bool) -> float:
         with (
-            mock.patch("pykeen_mixed.scoring.products._ONEDNN", tuned),
+            mock.patch("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 2**21 if tuned else 2**63),
             mock.patch("pykeen_mixed.training.updates.SPARSE_FROM", 2**17 if tuned else float("inf")),
         ):
             loop = {"compile": tuned, "cuda_graph": tuned}

@@ -9,7 +9,7 @@ import click
 import numpy as np
 import pandas as pd
 
-from pykeen_mixed.data.graph import Graph
+from pykeen_mixed.graph.graph import Graph
 
 SIZES = {
     "wn18rr": (40_943, 11, 86_835),

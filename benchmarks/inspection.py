@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.graphs import SIZES, generate, write_folder
 from pykeen_mixed.cli.printing import print_table
-from pykeen_mixed.data.graph import Graph
+from pykeen_mixed.graph.graph import Graph
 
 MILLION = 1_000_000
 

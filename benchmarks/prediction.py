@@ -16,7 +16,6 @@ import numpy as np
 import torch
 
 import pykeen_mixed
-from pykeen_mixed.experiments.job import Job
 from pykeen_mixed.prediction.calibration import features
 from pykeen_mixed.prediction.predictor import Predictor
 
@@ -46,7 +45,7 @@ def quality(directory: str, negatives: list[str] | None) -> None:
     relations = len(graph.relations)
     triples = np.repeat(graph.test, relations, axis=0)
     triples[:, 1] = np.tile(np.arange(relations), len(graph.test))
-    x, is_rival = features(run.ranker, triples), (run.ranker.splits(triples) == "").reshape(-1, relations)
+    x, is_rival = features(run.ranker, run.facts, triples), (run.facts.splits(triples) == "").reshape(-1, relations)
     for name, scores in (("raw scores", x[:, 3]), ("log-odds", x @ blind.calibrate()["ranking"])):
         scores = scores.reshape(-1, relations)
         ranks = 1 + ((scores > np.take_along_axis(scores, graph.test[:, 1:2], axis=1)) & is_rival).sum(axis=1)
@@ -63,7 +62,7 @@ def quality(directory: str, negatives: list[str] | None) -> None:
 def speed(data: str, missing: str | None) -> None:
     """Print the time to load a run, to answer a first query and later ones, and to search for missing facts."""
     with tempfile.TemporaryDirectory() as folder:
-        pykeen_mixed.save(Job(dataset=data).result(), folder)
+        pykeen_mixed.save(pykeen_mixed.pipeline(dataset=data, epochs=1), folder)
         start = time.perf_counter()
         run = pykeen_mixed.load(folder)
     print(f"{run}, {torch.get_num_threads()} threads: loaded in {time.perf_counter() - start:.2f} s")

@@ -38,7 +38,7 @@ def measure(loader: str, path: Path) -> tuple[int, float, float]:
         start = time.perf_counter()
         triples = TriplesFactory.from_path(path).num_triples
     else:
-        from pykeen_mixed.data.sources import load_graph
+        from pykeen_mixed.graph.sources import load_graph
 
         start = time.perf_counter()
         graph = load_graph(path)

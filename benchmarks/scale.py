@@ -24,15 +24,15 @@ from pykeen_mixed.cli.printing import print_table
 
 def _steps(times: float, dim: int, seconds: float, device: str, compiled: bool) -> dict[str, Any]:
     from benchmarks.workloads import Work, build, make_loop, time_epoch
-    from pykeen_mixed.data.datasets import to_dataset
-    from pykeen_mixed.experiments.recommended import Size, recommended
+    from pykeen_mixed.graph.datasets import to_dataset
     from pykeen_mixed.models import M2GNN
-    from pykeen_mixed.presets.settings import merge
+    from pykeen_mixed.recipes.layers import merge
+    from pykeen_mixed.recipes.recommended import Size, recommended
 
     entities, relations, triples = SIZES["wn18rr"]
     size, before = Size(int(times * entities), int(times * triples)), peak_gib(device)
     dataset = to_dataset(generate(size.entities, relations, size.triples), True)
-    settings = recommended(M2GNN, size, {})
+    settings = recommended(M2GNN.family({}), size, {})
     model = build("M2GNN", {**settings["model_kwargs"], "embedding_dim": dim}, dataset, device)
     row: dict[str, Any] = {**size._asdict(), "weights GiB": model.num_parameter_bytes / 2**30}
     later = merge(settings, settings["stages"]["updater"])

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 
 import pykeen_mixed
 from pykeen_mixed import M2GNN, FusedTrainingLoop, GraphUpdaterRepresentation
-from pykeen_mixed.evaluation.ranks import filtered_ranks
-from pykeen_mixed.experiments.result import MixedResult
+from pykeen_mixed.pipelines.result import MixedResult
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranks import rank_split
 from pykeen_mixed.training.stopper import Validation
 
 LOW_DEGREE = 2
@@ -86,8 +87,8 @@ class Scores(TrainingCallback):
         self.rows: list[tuple[float, float]] = []
 
     def post_epoch(self, epoch: int, epoch_loss: float, **kwargs: Any) -> None:
-        sides = self.validation.known.items()
-        ranks = torch.cat([filtered_ranks(self.model, self.validation.triples, *side).realistic for side in sides])
+        sides = rank_split(Ranker(self.model), self.validation.triples, self.validation.known)
+        ranks = torch.cat([x.realistic for x in sides.values()])
         self.rows.append((ranks.reciprocal().mean().item(), ranks[self.is_low].reciprocal().mean().item()))
 
 

@@ -17,7 +17,7 @@ import pykeen_mixed.plugin  # noqa: F401
 from benchmarks.graphs import SIZES, generate
 from benchmarks.timing import Enough, StepClock, now, spread
 from pykeen_mixed import load_graph
-from pykeen_mixed.data.datasets import to_dataset
+from pykeen_mixed.graph.datasets import to_dataset
 from pykeen_mixed.models.scorer import scorer_of
 
 logging.getLogger("pykeen").setLevel(logging.ERROR)
@@ -137,11 +137,11 @@ def plain_pytorch(model: Model) -> Iterator[None]:
         return scorer.rank_side("tail", *hr_batch.unbind(dim=1))
 
     with (
-        mock.patch("pykeen_mixed.scoring.products._ONEDNN", False),
+        mock.patch("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 2**63),
         mock.patch("pykeen_mixed.training.updates.SPARSE_FROM", float("inf")),
-        mock.patch("pykeen_mixed.evaluation.ranks.scorer_of", lambda _: None),
+        mock.patch("pykeen_mixed.ranking.ranks.scorer_of", lambda _: None),
         mock.patch.object(model, "score_t", score_t),
-        mock.patch("pykeen_mixed.evaluation.ranks._OWN_BUDGET", 256 * model.num_parameters),
+        mock.patch("pykeen_mixed.ranking.ranks._OWN_BUDGET", 256 * model.num_parameters),
     ):
         yield
 

@@ -43,7 +43,7 @@ FIRST_IMPORTS = [
     "import pykeen_mixed.scoring.base",
     "import pykeen_mixed.training.loop",
     "import pykeen_mixed.plugin",
-    "import pykeen_mixed.data.sources",
+    "import pykeen_mixed.graph.sources",
 ]
 STOCK_RUN = """
 import json, sys, types, warnings

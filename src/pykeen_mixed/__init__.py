@@ -10,13 +10,13 @@ _HOMES = {
     "InputError": "errors",
     "MixedError": "errors",
     "NonFiniteError": "errors",
-    "read_triples": "data.reading",
-    "load_graph": "data.sources",
-    "Graph": "data.graph",
+    "read_triples": "graph.readers.reading",
+    "load_graph": "graph.sources",
+    "Graph": "graph.graph",
     "inspect_graph": "analysis.inspection",
-    "pipeline": "experiments.run",
-    "hpo_pipeline": "experiments.search",
-    "save": "store.runs",
+    "pipeline": "pipelines.pipeline",
+    "hpo_pipeline": "pipelines.search",
+    "save": "runs.run",
     "load": "prediction.predictor",
     "Predictor": "prediction.predictor",
     "write_report": "plots.report",
@@ -40,7 +40,7 @@ _HOMES = {
     **dict.fromkeys(("TPTF", "MIGTF", "MIGTFQR", "MixedSum", "RotH", "RefH", "AttH"), "models"),
     "FusedTrainingLoop": "training.loop",
     "fit_vacancy_bias": "training.vacancies",
-    "FusedEvaluator": "evaluation.evaluator",
+    "FusedEvaluator": "ranking.evaluator",
 }
 
 __all__ = sorted(_HOMES)

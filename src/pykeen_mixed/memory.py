@@ -1,9 +1,16 @@
 """How much memory there is, and what running out of it looks like."""
 
+import logging
 import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
@@ -11,6 +18,28 @@ _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether an allocation failed. On a CPU torch raises a plain ``RuntimeError``."""
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+
+
+@dataclass
+class Chunks:
+    """Divides work into parts of at most ``size`` items, which is halved for good whenever memory runs out."""
+
+    size: int
+
+    def map(self, work: Callable[[slice], Result], stop: int, start: int = 0) -> Iterator[Result]:
+        """The result of each part of a range, in order."""
+        while start < stop:
+            size = min(self.size, stop - start)
+            try:
+                result = work(slice(start, start + size))
+            except (MemoryError, RuntimeError) as error:
+                if size == 1 or not is_out_of_memory(error):
+                    raise
+                self.size = -(-size // 2)
+                logger.warning("Memory ran out; going on with %d queries at a time.", self.size)
+                continue
+            start += size
+            yield result
 
 
 def capacity(device: torch.device) -> float:

@@ -10,7 +10,6 @@ from pykeen.nn.init import initializer_resolver
 from pykeen.nn.modules import interaction_resolver
 from pykeen.training import training_loop_resolver
 
-from pykeen_mixed.evaluation.evaluator import FusedEvaluator
 from pykeen_mixed.models.graph import M2GCN, M2GNN
 from pykeen_mixed.models.isometries import AttH, RefH, RotH
 from pykeen_mixed.models.product import MuRMP, MuRMPAutoK, MuRMPAutoKT, MuRMPAutoT, MuRP, MuRS
@@ -18,6 +17,7 @@ from pykeen_mixed.models.sums import MIGTF, MIGTFQR, MixedSum
 from pykeen_mixed.models.tetrahedron import TPTF
 from pykeen_mixed.nn.representations import OrthonormalRepresentation, small_normal_
 from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
+from pykeen_mixed.ranking.evaluator import FusedEvaluator
 from pykeen_mixed.scoring.isometries import AttHInteraction, RefHInteraction, RotHInteraction
 from pykeen_mixed.scoring.product import ProductManifoldInteraction
 from pykeen_mixed.scoring.sum import MIGTFInteraction, SumInteraction

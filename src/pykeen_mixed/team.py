@@ -59,6 +59,7 @@ class Team:
         if self.size > 1:
             with _talking():
                 for work in [dist.broadcast(x, rank, async_op=True) for rank, x in pieces if x.numel()]:
+                    assert work is not None
                     work.wait()
 
     def first_of(self, text: str) -> str:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy import sparse
 
-from pykeen_mixed.data.graph import Graph
+from pykeen_mixed.graph.graph import Graph
 
 NONE = np.empty((0, 3), dtype=np.int64)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.graphs import generate, write_folder
-from pykeen_mixed.data.sources import load_graph
+from pykeen_mixed.graph.sources import load_graph
 
 
 def test_triples_are_distinct_skewed_and_cover_everything():

@@ -8,7 +8,7 @@ import pytest
 
 from pykeen_mixed import load, read_triples
 
-INPUTS = Path(__file__).parents[1] / "data/inputs"
+INPUTS = Path(__file__).parents[1] / "graph/inputs"
 CLEAN = INPUTS / "clean.tsv"
 QUICK = ("--dim", 4, "--epochs", 1)
 

@@ -12,8 +12,8 @@ from torch import distributed as dist
 from pykeen_mixed.cli import main, train
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["pykeen_mixed.experiments.finishing", "torch._dynamo", "pytest"])
-CLEAN = Path(__file__).parents[1] / "data/inputs/clean.tsv"
+_CONTEXT.set_forkserver_preload(["pykeen_mixed.pipelines.resuming", "torch._dynamo", "pytest"])
+CLEAN = Path(__file__).parents[1] / "graph/inputs/clean.tsv"
 TRAIN = ("train", CLEAN, "--dim", 4, "--epochs", 3, "--checkpoint-every", 0, "--json")
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 

@@ -12,23 +12,24 @@ from torch.testing import assert_close
 
 from pykeen_mixed import InputError, load, memory, pipeline
 from pykeen_mixed.cli import train
-from pykeen_mixed.data.answers import AnswerIndex
-from pykeen_mixed.evaluation import ranks
-from pykeen_mixed.experiments import room
-from pykeen_mixed.experiments.job import Job
-from pykeen_mixed.store.blueprint import weights_of
+from pykeen_mixed.graph.edges import EdgeIndex
+from pykeen_mixed.pipelines import resources
+from pykeen_mixed.ranking import ranks
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.runs.blueprint import weights_of
 from pykeen_mixed.training.epochs import DivergedError
 from pykeen_mixed.training.objective import Objective
 from pykeen_mixed.training.stopper import Validation
 from tests.faults.processes import CLEAN, TRAIN, names
 from tests.models.cases import factory, graph, make, random_model
+from tests.pipelines.helpers import experiment_of, recipe_of, trainer_of
 
 QUICK = {"dataset": CLEAN, "model_kwargs": {"embedding_dim": 4}, "epochs": 2, "use_tqdm": False}
 
 
 @pytest.mark.parametrize("model", ["M2GNN", "MIG-TF", "MixedSum", "RotH", "TPTF"])
 def test_a_hundred_times_the_learning_rate_stays_finite(cli, model):
-    rate = 100 * Job(**QUICK, model=model).settings["optimizer_kwargs"]["lr"]
+    rate = 100 * recipe_of(**QUICK, model=model).stages[0].optimizer.options["lr"]
     cli(*TRAIN, "--model", model, "--learning-rate", rate)
     run = load("run-1")
     assert next(iter(run.settings.values()))["optimizer_kwargs"]["lr"] == rate
@@ -59,8 +60,7 @@ def test_a_diverged_run_keeps_its_best_weights(refusal, monkeypatch, model, name
     run = load("run")
     assert all(x.isfinite().all() for x in run.model.parameters())
     stages = {stage["name"]: stage["validation_mrr"] for stage in run.summary["stages"]}
-    job = Job(**QUICK, model=model)
-    validation = Validation(job.training, job.validation, "cpu", 99)
+    validation = experiment_of(**QUICK, model=model).validate
     assert validation(run.model) == pytest.approx(stages["base"] if name == "curved" else max(best))
     assert "cannot go on" in refusal(*TRAIN, "--model", model, "--out", "run", "--resume")
 
@@ -76,7 +76,7 @@ def test_weights_that_the_last_step_spoils_are_an_error():
             next(self.model.parameters()).detach().fill_(torch.inf)
 
     with pytest.raises(DivergedError, match="last step"):
-        Job(dataset=CLEAN, model="MuRP", epochs=1, stopper="nop", training_kwargs={"callbacks": Poison}).train()
+        trainer_of(dataset=CLEAN, model="MuRP", epochs=1, stopper="nop", training_kwargs={"callbacks": Poison}).train()
 
 
 @pytest.mark.parametrize(
@@ -95,23 +95,25 @@ def test_the_need_counts_what_training_holds_and_honours_a_container(tmp_path, m
     seen = []
 
     def measure():
-        held = job.loop.state_dict(job.stopper)
+        held = trainer.loop.state_dict(trainer.stopper)
         states = [x for state in held["optimizer"]["state"].values() for x in state.values() if x.ndim]
-        seen.append([sum(x.nbytes for x in part) for part in (weights_of(job.model).values(), states)])
+        seen.append([sum(x.nbytes for x in part) for part in (weights_of(trainer.experiment.model).values(), states)])
 
     options = {**QUICK, "model": "MuRP", "optimizer": "adam", "model_kwargs": {"embedding_dim": 512}}
-    job = Job(**options)
-    job.on_progress = measure
-    job.train()
-    (need,) = room.needs(job.plan, job.model, job.stages)
+    trainer = trainer_of(**options)
+    trainer.on_progress = measure
+    trainer.train()
+    (need,) = resources.needs(
+        trainer.experiment.recipe, trainer.experiment.model, trainer.experiment.graph, torch.device("cpu")
+    )
     assert seen[-1] == pytest.approx(need[:2], rel=0.01)
     monkeypatch.setattr(memory, "_CGROUP_LIMITS", [limit := tmp_path / "memory.max"])
     for text in ("max\n", f"{5 * need.weights}\n"):
         limit.write_text(text)
-        Job(**options)
+        experiment_of(**options)
     limit.write_text(f"{5 * need.weights - 1}\n")
     with pytest.raises(InputError, match="needs at least"):
-        Job(**options)
+        experiment_of(**options)
 
 
 def allocate_too_much():
@@ -133,21 +135,20 @@ def test_training_shrinks_its_chunk_when_memory_runs_out(monkeypatch, refusal):
     assert "ran out of memory" in refusal(*TRAIN)
 
 
-@pytest.mark.parametrize(("entities", "counter"), [(12, "_count_in_rows"), (700, "_count_in_tiles")])
-def test_ranking_shrinks_its_chunk_when_memory_runs_out(monkeypatch, entities, counter):
-    triples = graph(entities, triples=60)
-    arguments = random_model("MuRP", triples).double(), triples.mapped_triples, "tail"
-    known, count, most = AnswerIndex(triples.mapped_triples, 2), getattr(ranks, counter), 9
-    whole = ranks.filtered_ranks(*arguments, known)
+@pytest.mark.parametrize("entities", [12, 700])
+def test_ranking_shrinks_its_chunk_when_memory_runs_out(monkeypatch, entities):
+    triples, tiles, most = graph(entities, triples=60), Ranker.tiles, 9
+    model, known = random_model("MuRP", triples).double(), EdgeIndex(triples.mapped_triples, entities, 3)
 
-    def limited(*given):
-        return count(*given) if len(given[1 if entities == 12 else 3]) <= most else allocate_too_much()
+    def ranked():
+        return vars(ranks.rank_split(Ranker(model), triples.mapped_triples, known)["tail"])
 
-    monkeypatch.setattr(ranks, counter, limited)
-    assert_close(vars(ranks.filtered_ranks(*arguments, known)), vars(whole), rtol=0, atol=0)
+    whole = ranked()
+    monkeypatch.setattr(Ranker, "tiles", lambda self, x: tiles(self, x) if len(x) <= most else allocate_too_much())
+    assert_close(ranked(), whole, rtol=0, atol=0)
     most = 0
     with pytest.raises(RuntimeError, match="allocate"):
-        ranks.filtered_ranks(*arguments, known)
+        ranked()
 
 
 ODD = {
@@ -191,9 +192,8 @@ def test_a_hub_with_a_million_edges_costs_a_step_its_sample_only():
     model = make("M2GNN", triples, embedding_dim=2, num_heads=1, max_neighbours=16)
     model.score_hrt(triples.mapped_triples[:8]).sum().backward()
     assert 0 < model.updater.base._embeddings.weight.grad.any(dim=1).sum() <= 9 + 2 * 16
-    known = AnswerIndex(triples.mapped_triples, 0)
-    hub = ranks.filtered_ranks(model, triples.mapped_triples[:2], "head", known)
-    assert hub.number_of_options.tolist() == [2, 2]
+    hub = ranks.rank_split(Ranker(model), triples.mapped_triples[:300], model.updater.edges, ["head"])["head"]
+    assert hub.number_of_options.tolist() == [2] * 300
 
 
 def test_a_large_graph_is_validated_on_fewer_triples():

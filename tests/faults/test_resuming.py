@@ -11,10 +11,12 @@ import pytest
 import torch
 
 from pykeen_mixed import load
-from pykeen_mixed.experiments import checkpoints
-from pykeen_mixed.experiments.job import Job
-from pykeen_mixed.store import folder, runs
-from pykeen_mixed.store.folder import CHECKPOINT
+from pykeen_mixed.pipelines import checkpoints
+from pykeen_mixed.pipelines.experiment import Experiment
+from pykeen_mixed.pipelines.trainer import Trainer
+from pykeen_mixed.runs import folder
+from pykeen_mixed.runs import run as runs
+from pykeen_mixed.runs.folder import CHECKPOINT
 from tests.faults.processes import CLEAN, TRAIN, command, names, signalled, weights
 
 
@@ -54,7 +56,7 @@ def outcome(directory):
     ids=lambda options: options[:2][-1],
 )
 def test_each_checkpoint_leads_to_the_same_run_without_pickle(cli, snapshots, monkeypatch, options):
-    monkeypatch.setattr("pykeen_mixed.experiments.job.updater_epochs", lambda *_: 2)
+    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.affordable_epochs", lambda *_: 2)
     for name in ("save", "load"):
         monkeypatch.setattr(torch, name, None)
     cli(*TRAIN, *options, "--out", "whole")
@@ -75,7 +77,7 @@ def test_a_stage_that_stopped_early_stays_stopped(cli, snapshots):
 
 
 def test_an_updater_that_gets_no_epoch_resumes(cli, snapshots, monkeypatch):
-    monkeypatch.setattr("pykeen_mixed.experiments.job.updater_epochs", lambda *_: 0)
+    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.affordable_epochs", lambda *_: 0)
     cli(*TRAIN, "--refit", "--out", "whole")
     assert load("whole").history["updater"] == []
     for snapshot in snapshots[2:4]:
@@ -157,7 +159,7 @@ def test_other_data_or_settings_are_refused_by_name(cli, refusal, snapshots, fin
 
 def test_resume_starts_a_new_run_and_reports_a_finished_one(cli, monkeypatch):
     first = cli(*TRAIN, "--out", "run", "--resume")
-    monkeypatch.setattr(Job, "train", None)
+    monkeypatch.setattr(Trainer, "train", None)
     again = cli(*TRAIN, "--out", "run", "--resume")
     assert again.out == first.out
     assert "is finished" in again.err
@@ -196,7 +198,7 @@ def test_checkpoints_take_a_thirtieth_of_the_time(cli, monkeypatch):
 
 def test_a_disk_without_room_is_refused_before_training(refusal, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    monkeypatch.setattr(Job, "train", None)
+    monkeypatch.setattr(Trainer, "train", None)
     assert "checkpoints need" in refusal(*TRAIN)
     assert not names()
 
@@ -226,8 +228,8 @@ def test_a_disk_that_fills_up_keeps_the_last_checkpoint(cli, processes):
 
 def test_an_interrupted_evaluation_loses_no_training(cli, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Job, "evaluate", lambda _: 1 / 0)
+        patch.setattr(Experiment, "evaluate", lambda _: 1 / 0)
         cli(*TRAIN, "--refit", "--out", "run")
-    monkeypatch.setattr(Job, "_train_stage", None)
+    monkeypatch.setattr(Trainer, "_train_stage", None)
     monkeypatch.setattr(runs.Run, "write", None)
     assert json.loads(cli(*TRAIN, "--refit", "--out", "run", "--resume").out)["mrr"] == load("run").summary["mrr"]

@@ -14,9 +14,9 @@ from pykeen.training.callbacks import TrainingCallback
 from torch.testing import assert_close
 
 from pykeen_mixed import NonFiniteError, load, pipeline, save
-from pykeen_mixed.experiments.job import Job
 from pykeen_mixed.training.stopper import Validation
 from tests.faults.processes import CLEAN
+from tests.pipelines.helpers import experiment_of
 
 LOOPS = ["fused", "slcwa", "lcwa"]
 QUICK = {"dataset": CLEAN, "model": "MuRP", "model_kwargs": {"embedding_dim": 4}, "epochs": 2, "use_tqdm": False}
@@ -87,13 +87,13 @@ def test_gradients_are_clipped(loop, option):
 @pytest.mark.parametrize("left_over", [-50, 1])
 def test_batch_norm_takes_fewer_triples_than_a_batch_and_a_last_batch_of_one(loop, left_over):
     options = {**QUICK, "model": "TuckER", "model_kwargs": {"embedding_dim": 4, "relation_dim": 4}}
-    batch = 2 * len(Job(**options).graph.train) - left_over
+    batch = 2 * len(experiment_of(**options).graph.train) - left_over
     assert len(pipeline(**options, training_loop=loop, training_kwargs={"batch_size": batch}).losses) == 2
 
 
 @pytest.mark.parametrize("model", ["MuRP", "HolE"])
 def test_a_nan_entity_is_an_error_and_not_a_first_rank(model):
-    job = Job(**{**QUICK, "model": model})
+    job = experiment_of(**{**QUICK, "model": model})
     next(job.model.entity_representations.parameters()).detach()[job.graph.test[0, 2]] = torch.nan
     with pytest.raises(NonFiniteError):
         job.evaluate()

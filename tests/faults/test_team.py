@@ -14,7 +14,7 @@ from pykeen.training.callbacks import TrainingCallback
 from torch.testing import assert_close
 
 from pykeen_mixed import FusedEvaluator, FusedTrainingLoop, NonFiniteError, load
-from pykeen_mixed.experiments.job import Job
+from pykeen_mixed.pipelines.trainer import Trainer
 from pykeen_mixed.team import joined
 from pykeen_mixed.training.batches import Batch
 from pykeen_mixed.training.exchange import GradientExchange
@@ -74,7 +74,7 @@ def test_a_step_equals_one_process_on_the_joined_batch(processes, tmp_path):
         loop, halves = loop_of(case), [Batch(*results[case]["batch"]) for results in (first, second)]
         triples = torch.cat([half.triples for half in halves])
         assert len(triples.unique(dim=0)) == 16
-        step = loop._plain_step(loop._create_training_data_loader(TRIPLES, batch_size=16), None, 0.0)
+        step = loop._plain_step(loop.batches_of(TRIPLES, batch_size=16), None, 0.0)
         if case == "dense":
             step(Batch(triples))
         else:  # each half has negatives of its own
@@ -113,14 +113,14 @@ def test_metrics_are_those_of_one_process(processes):
 
 
 def second_is_killed(*arguments):
-    after = Job._after_epoch
+    after = Trainer._after_epoch
 
     def dying(self, stage):
         after(self, stage)
         if os.environ["RANK"] == "1" and len(stage.history) == 2:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    Job._after_epoch = dying
+    Trainer._after_epoch = dying
     command(*arguments)
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from pykeen.training import LCWATrainingLoop
 
-from pykeen_mixed.evaluation.evaluator import FusedEvaluator
+from pykeen_mixed.ranking.evaluator import FusedEvaluator
 from pykeen_mixed.training.loop import FusedTrainingLoop
 from tests.models.cases import factory, make, randomize
 

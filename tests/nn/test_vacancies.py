@@ -2,21 +2,19 @@
 
 import itertools
 
-import numpy as np
 import pytest
 import torch
 from pykeen.triples import KGInfo
 from torch.testing import assert_close
 
 from pykeen_mixed import InputError
-from pykeen_mixed.data.answers import AnswerIndex
-from pykeen_mixed.data.graph import Graph
-from pykeen_mixed.evaluation.ranks import filtered_ranks
-from pykeen_mixed.prediction.ranker import Ranker
-from tests.evaluation.test_evaluator import LARGE, crowded
+from pykeen_mixed.graph.edges import EdgeIndex, as_edges
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranks import rank_split
 from tests.models.cases import factory, graph, make, random_model
 from tests.oracle.models import all_scores
 from tests.oracle.vacancies import bias_of
+from tests.ranking.test_evaluator import LARGE, crowded
 
 both_ways = pytest.mark.parametrize("inverse", [False, True])
 
@@ -50,14 +48,16 @@ def test_every_way_to_score_adds_it(case, inverse):
 def test_tiles_and_the_ranker_agree_with_the_model(inverse):
     triples = crowded(LARGE, inverse=inverse)
     model, known = biased("rotations", triples), triples.mapped_triples
-    labels = [np.arange(n).astype(str).astype(object) for n in (LARGE, triples.real_num_relations)]
-    ranker = Ranker(model, Graph(*labels, known.numpy(), known[:0].numpy(), known[:0].numpy()))
+    index = EdgeIndex(known, LARGE, triples.real_num_relations)
+    tiled = rank_split(Ranker(model, 5, 200), known, index)
     for target, column in (("head", 0), ("tail", 2)):
-        index = AnswerIndex(known, column)
-        tiled = filtered_ranks(model, known, target, index, batch_size=5, slice_size=200)
-        whole = filtered_ranks(model, known, target, index, candidates=torch.arange(LARGE))
-        assert torch.equal(tiled.realistic, whole.realistic)
-        assert_close(ranker.scores(known, column), model.predict(known.clone(), target=target))
+        scores = model.predict(known.clone(), target=target)
+        true = scores.gather(1, known[:, column, None])
+        scores[index.answers(as_edges(known, column))] = -torch.inf
+        assert torch.equal(tiled[target].optimistic, (scores > true).sum(dim=1) + 1)
+        assert_close(
+            Ranker(model, keeps=True).scores(as_edges(known, column)), model.predict(known.clone(), target=target)
+        )
 
 
 def test_a_triple_has_the_same_bias_whether_or_not_it_was_trained_on():

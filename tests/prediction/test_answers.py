@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pykeen_mixed import InputError
-from pykeen_mixed.prediction import answers, ranker
+from pykeen_mixed.prediction import answers
 
 ROLES = ["head", "relation", "tail"]
 
@@ -20,8 +20,7 @@ def facts(run):
     ("model", "inverse"),
     [("M2GNN", True), ("MIG-TF", True), ("MuRMP-autoKT", False), ("RotH", False), ("ComplEx", True)],
 )
-def test_answers_have_the_models_scores_and_shares_that_sum_to_them(run_of, model, inverse, side, monkeypatch):
-    monkeypatch.setattr(ranker, "TILES", {"cuda": (4, 5)})
+def test_answers_have_the_models_scores_and_shares_that_sum_to_them(run_of, model, inverse, side):
     run = run_of(model, inverse)
     query = {"head": "usa", "relation": "embassy", "tail": "usa", side: None}
     frame = run.predict(**query, top=99, include_known=True, shares=True)

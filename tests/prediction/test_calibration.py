@@ -14,13 +14,13 @@ from pykeen_mixed.prediction import calibration, missing
 def unknown_triples(run):
     entities, relations = range(len(run.graph.entities)), range(len(run.graph.relations))
     triples = np.array(list(itertools.product(entities, relations, entities)))
-    return triples[run.ranker.splits(triples) == ""]
+    return triples[run.facts.splits(triples) == ""]
 
 
 def test_features_match_their_definition(run):
-    run.ranker.batch_size = 3
+    run.ranker.chunks.size = 3
     triples, train = run.graph.valid[:40], run.graph.train
-    found = calibration.features(run.ranker, triples)
+    found = calibration.features(run.ranker, run.facts, triples)
     for start, column, side in ((0, 2, "tail"), (4, 0, "head")):
         scores = run.model.predict(torch.tensor(triples), target=side).detach().numpy()
         for triple, row, x in zip(triples, scores, found, strict=True):
@@ -32,7 +32,7 @@ def test_features_match_their_definition(run):
 def test_probabilities_sum_to_the_number_of_validation_triples(run):
     triples = np.concatenate([unknown_triples(run), run.graph.valid])
     triples = triples[np.isin(triples[:, 1], run.graph.valid[:, 1])]
-    total = expit(calibration.features(run.ranker, triples) @ run.calibrate()["probability"]).sum()
+    total = expit(calibration.features(run.ranker, run.facts, triples) @ run.calibrate()["probability"]).sum()
     assert total == pytest.approx(len(run.graph.valid), rel=0.05)
     assert f"{len(run.graph.valid)} facts" in run.assumption
 
@@ -59,11 +59,11 @@ def test_without_validation_there_is_a_ranking_but_no_probability(run):
 @pytest.mark.parametrize("size", [30, 10**5])
 def test_the_shortlist_is_that_of_an_exhaustive_search(run, size):
     weights, triples = run.calibrate()["shortlist"], unknown_triples(run)
-    run.ranker.batch_size = 8
+    run.ranker.chunks.size = 8
     triples = triples[triples[:, 0] != triples[:, 2]]
     ids = [np.arange(len(x)) for x in (run.graph.entities, run.graph.relations, run.graph.entities)]
-    expected = triples[np.argsort(-calibration.features(run.ranker, triples)[:, :3] @ weights[:3])[:size]]
-    found = missing._shortlist(run.ranker, weights, ids, size, False)
+    expected = triples[np.argsort(-calibration.features(run.ranker, run.facts, triples)[:, :3] @ weights[:3])[:size]]
+    found = missing._shortlist(run.ranker, run.facts, weights, ids, size, False)
     assert sorted(found.tolist()) == sorted(expected.tolist())
 
 

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 from pykeen_mixed import InputError
-from pykeen_mixed.prediction.tables import write_table
+from pykeen_mixed.prediction.output import write_table
 
 
 def exp0(v, k):
@@ -39,11 +40,12 @@ def components(folder):
 @pytest.mark.parametrize("format", ["npz", "parquet", "tsv"])
 @pytest.mark.parametrize("origin_biases", [False, True])
 def test_a_score_follows_from_the_export_alone(run_of, format, origin_biases, tmp_path):
-    run = run_of("M2GNN", rotations=False, origin_biases=origin_biases)
+    run = copy.deepcopy(run_of("M2GNN", rotations=False, origin_biases=origin_biases, vacancy_bias=True))
+    run.model.vacancies.bias.normal_()
     run.export(tmp_path, format=format)
     entities, relations = read(tmp_path, "entities", format), read(tmp_path, "relations", format)
     h = list(entities["label"]).index("usa")
-    (r,) = np.flatnonzero((relations["label"] == "ngo") & ~relations["inverse"])
+    (r,) = np.flatnonzero((relations["label"] == "aidenemy") & ~relations["inverse"])
     scores = entities["bias"][h] + entities["bias"] + relations["self_loop"][r] * (entities["label"] == "usa")
     for part in components(tmp_path):
         name, k = part["name"], part["curvature"]
@@ -55,7 +57,11 @@ def test_a_score_follows_from_the_export_alone(run_of, format, origin_biases, tm
             points = head, exp0(entities[name].astype(float), k)
             squared = (squared - sum(distance(0 * head, x, k) ** 2 for x in points)) / 8
         scores = scores - part["weight"] * squared
-    expected = run.score([["usa", "ngo", tail] for tail in entities["label"]]).score
+    facts = run.graph.labelled(run.graph.train)
+    taken = {tail for head, relation, tail in facts if relation == "aidenemy" and head != "usa"}
+    assert len(taken) < len(scores)
+    scores += relations["vacancy"][r] * ~np.isin(entities["label"], list(taken))
+    expected = run.score([["usa", "aidenemy", tail] for tail in entities["label"]]).score
     assert scores == pytest.approx(expected, abs=1e-4)
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from benchmarks import summary
 from pykeen_mixed import InputError, load_graph
 from pykeen_mixed.cli import group
-from pykeen_mixed.presets.records import OURS
-from pykeen_mixed.reproduction.reproduce import write_table
+from pykeen_mixed.reproduction.reproduce import render_table
 from pykeen_mixed.reproduction.tables import TABLES
 
 DOCS = Path(__file__).parents[2] / "docs" / "tables"
@@ -50,7 +50,7 @@ def test_a_word_that_matches_nothing_lists_those_that_do(tmp_path):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_the_manual_shows_the_recorded_runs(name, tmp_path):
-    assert write_table(name, OURS, tmp_path) == (DOCS / f"{name}.md").read_text("utf-8")
+    assert render_table(name, None, tmp_path) == (DOCS / f"{name}.md").read_text("utf-8")
     assert (tmp_path / f"{name}.png").exists() == bool(TABLES[name].figure)
 
 
@@ -59,3 +59,7 @@ def test_presets_are_listed_and_printed():
     preset = json.loads(invoke("presets", "paper-m2gnn-yago310").stdout)
     assert (preset["published"]["mrr"], preset["ours"]) == (0.543, "not run")
     assert preset["settings"]["negative_sampler_kwargs"] == {"num_negs_per_pos": 250}
+
+
+def test_the_package_has_the_summary_of_the_records():
+    assert summary.summary() == summary.SUMMARY.read_text("utf-8")

@@ -12,12 +12,13 @@ from pykeen.triples import TriplesFactory
 
 import pykeen_mixed
 from pykeen_mixed import InputError, load, save
-from pykeen_mixed.experiments.job import Job
 from pykeen_mixed.plugin import MODELS
-from pykeen_mixed.store import folder, runs
+from pykeen_mixed.runs import folder
+from pykeen_mixed.runs import run as runs
+from tests.pipelines.helpers import untrained
 
 FIXTURES = Path(__file__).parent / "fixtures"
-CLEAN = Path(__file__).parents[1] / "data/inputs/clean.tsv"
+CLEAN = Path(__file__).parents[1] / "graph/inputs/clean.tsv"
 STOCK = ["ComplEx", "DistMult", "RESCAL", "TuckER", "MuRE", "RotatE", "TransE", "TransH"]
 
 
@@ -38,7 +39,7 @@ def edit(directory, change):
 
 @pytest.mark.parametrize("model", [*(cls.__name__ for cls in MODELS), *STOCK])
 def test_every_weight_and_label_comes_back(model, tmp_path):
-    result = Job(dataset=CLEAN, model=model, model_kwargs={"embedding_dim": 4}).result()
+    result = untrained(dataset=CLEAN, model=model, model_kwargs={"embedding_dim": 4})
     for x in result.model.state_dict().values():
         if x.is_floating_point():
             x.add_(0.1 * torch.rand_like(x))
@@ -97,7 +98,7 @@ def test_a_class_that_pykeen_does_not_know_is_refused(tmp_path):
         pass
 
     with pytest.raises(InputError, match="Own cannot be saved"):
-        save(Job(dataset=CLEAN, model=Own).result(), tmp_path)
+        save(untrained(dataset=CLEAN, model=Own), tmp_path)
 
 
 @pytest.mark.parametrize("model", ["M2GNN", "MIG-TF"])

@@ -6,7 +6,7 @@ from pykeen.models import ERModel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pykeen_mixed.evaluation.evaluator import FusedEvaluator
+from pykeen_mixed.ranking.evaluator import FusedEvaluator
 from pykeen_mixed.training.loop import FusedTrainingLoop
 from tests.models.cases import STOCK, graph, make
 

@@ -15,7 +15,7 @@ from pykeen.training.training_loop import CheckpointMismatchError, NonFiniteLoss
 from torch.testing import assert_close
 
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.evaluation.evaluator import FusedEvaluator
+from pykeen_mixed.ranking.evaluator import FusedEvaluator
 from pykeen_mixed.training.loop import FusedTrainingLoop
 from pykeen_mixed.training.stopper import ValidationStopper
 from tests.models.cases import CASES, STOCK, factory, graph, make, random_model
@@ -84,7 +84,7 @@ def test_each_model_learns(case):
 
 @pytest.mark.parametrize("case", ["ComplEx", "TuckER", "RESCAL"])
 def test_bfloat16_follows_float32_closely_and_keeps_the_weights_in_it(case, monkeypatch):
-    monkeypatch.setattr("pykeen_mixed.scoring.products._ONEDNN_FROM", 0)
+    monkeypatch.setattr("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 0)
     loops = [loop_of(make(case, TRAINING), bfloat16=rounded, optimizer="sgd") for rounded in (False, True)]
     exact, rounded = (torch.manual_seed(0) and train(loop, 3) for loop in loops)
     assert rounded != exact and rounded == pytest.approx(exact, rel=0.02)
@@ -337,8 +337,8 @@ def test_bad_options_are_refused(options, training, message):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("optimizer", ["adagrad", "adam"])
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.kernels)])
+@pytest.mark.parametrize("optimizer", ["adagrad", "adam", "sgd"])
 @pytest.mark.parametrize("candidates", ["sampled", "all"])
 def test_a_replayed_step_equals_an_eager_one(candidates, optimizer, compiled):
     triples = graph(1024, triples=200, inverse=True)

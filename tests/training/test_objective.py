@@ -8,7 +8,9 @@ from pykeen.training.callbacks import TrainingCallback
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map
 
+from pykeen_mixed import MuRMPAutoKT
 from pykeen_mixed.models.scorer import scorer_of
+from pykeen_mixed.recipes.recommended import Size, recommended
 from pykeen_mixed.training.loop import FusedTrainingLoop
 from tests.models.cases import CASES, PLAIN_TUCKER, factory, graph, random_model
 from tests.oracle import training as oracle
@@ -127,6 +129,30 @@ def test_a_compiled_step_equals_an_eager_one(caplog):
     model = random_model("MuRMP-autoKT", triples, signature="H24 S2", loss="crossentropy", self_loop_bias=True)
     eager, compiled = (one_step(model, triples, candidates="all", compile=flag)[1:] for flag in (False, True))
     assert "without torch.compile" not in caplog.text
+    assert_close(compiled, eager, rtol=1e-3, atol=1e-5)
+
+
+def test_the_default_model_of_a_large_graph_is_compiled_with_our_pass(caplog, monkeypatch):
+    from pykeen_mixed.adapters.hoisting import Hoisting
+
+    added, hoist = [], Hoisting.__call__
+
+    def counting(self, graph):
+        before = len(graph.nodes)
+        hoist(self, graph)
+        added.append(len(graph.nodes) - before)
+
+    monkeypatch.setattr(Hoisting, "__call__", counting)
+    monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
+    settings = recommended(MuRMPAutoKT.family({}), Size(50_000, 100_000), {})
+    triples = graph(entities=700, triples=64, inverse=True)
+    model = random_model(
+        "MuRMP-autoKT", triples, loss=settings["loss"], **settings["model_kwargs"] | {"embedding_dim": 8}
+    )
+    eager, compiled = (
+        one_step(model, triples, **settings["training_loop_kwargs"], compile=x)[1:] for x in (False, True)
+    )
+    assert "without torch.compile" not in caplog.text and max(added) > 0
     assert_close(compiled, eager, rtol=1e-3, atol=1e-5)
 
 

@@ -22,7 +22,7 @@ def towns():
 @pytest.mark.parametrize("inverse", [False, True])
 @pytest.mark.parametrize("case", ["extensions", "RotH"])
 def test_the_fit_is_the_oracles_minimum(case, inverse, monkeypatch):
-    monkeypatch.setattr("pykeen_mixed.training.vacancies.TILES", {"cuda": (4, 4)})
+    monkeypatch.setattr("pykeen_mixed.ranking.ranker._SCORES", 1)
     triples = graph(entities=11, relations=3, triples=22, inverse=inverse)
     model = random_model(case, triples, vacancy_bias=True).double()
     scores, edges = all_scores(model).detach(), triples.mapped_triples.tolist()

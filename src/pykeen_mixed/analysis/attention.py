@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 
 from pykeen_mixed.analysis.runs import Chosen, NotApplicableError, choose_entities
-from pykeen_mixed.models import M2GNN
+from pykeen_mixed.models.scorer import scorer_of
 from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
 from pykeen_mixed.prediction.predictor import Predictor
 
 
 def _updater(run: Predictor) -> GraphUpdaterRepresentation:
-    if not isinstance(run.model, M2GNN) or not run.model.attends:
+    scorer = scorer_of(run.model.eval())
+    if scorer is None or not scorer.updaters or scorer.updaters[0].components[0].first.logit is None:
         raise NotApplicableError(f"{type(run.model).__name__} has no attention; M2GNN has")
-    return run.model.eval().updater
+    return scorer.updaters[0]
 
 
 def attention_matters(run: Predictor) -> bool:

@@ -5,7 +5,6 @@ import pandas as pd
 
 from pykeen_mixed.analysis.runs import NotApplicableError, once_per_run
 from pykeen_mixed.prediction.predictor import Predictor
-from pykeen_mixed.prediction.ranker import SIDES
 
 RIVALS = 4
 """Random wrong answers for each query."""
@@ -25,17 +24,17 @@ def _sample(run: Predictor, random: np.random.Generator) -> np.ndarray:
 @once_per_run
 def _margins(run: Predictor) -> pd.DataFrame:
     ranker, random = run.ranker, np.random.default_rng(0)
-    if ranker.scorer is None or run.model.predict_with_sigmoid:
+    if ranker.scorer is None:
         raise NotApplicableError(f"the score of {type(run.model).__name__} is no sum of components")
 
     def shares(triples: np.ndarray, column: int) -> pd.DataFrame:
-        return pd.DataFrame({k: x.cpu().numpy() for k, x in ranker.shares(ranker.tensor(triples), column).items()})
+        return pd.DataFrame({k: x.cpu().numpy() for k, x in ranker.shares(run.facts.edges(triples, column)).items()})
 
     true, trained, margins = _sample(run, random), np.flatnonzero(run.vocabulary.entities.is_trained), []
-    for column in SIDES:
+    for column in (0, 2):
         rivals = true.repeat(RIVALS, axis=0)
         rivals[:, column] = random.choice(trained, len(rivals))
-        wrong = (ranker.splits(rivals) == "") & (rivals[:, 0] != rivals[:, 2])
+        wrong = (run.facts.splits(rivals) == "") & (rivals[:, 0] != rivals[:, 2])
         margin = shares(true, column).to_numpy().repeat(RIVALS, axis=0) - shares(rivals, column)
         margins.append(margin.set_axis(rivals[:, 1])[wrong])
     table = pd.concat(margins).astype(float).groupby(level=0).mean()

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from pykeen_mixed.analysis.triples import distinct_triples
-from pykeen_mixed.data.graph import Graph
+from pykeen_mixed.graph.graph import Graph
 
 MIN_TAIL = 50
 """A fit needs this many entities above ``x_min``, of two degrees or more: a steep law fits any single spike."""

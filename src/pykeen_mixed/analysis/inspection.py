@@ -9,9 +9,9 @@ import pandas as pd
 from pykeen_mixed.analysis.degrees import PowerLaw, degree_distribution, fit_power_law
 from pykeen_mixed.analysis.relations import relation_measures
 from pykeen_mixed.analysis.splits import split_measures
-from pykeen_mixed.data.columns import Columns
-from pykeen_mixed.data.sources import load_graph
-from pykeen_mixed.data.wording import listing
+from pykeen_mixed.graph.readers.columns import Columns
+from pykeen_mixed.graph.sources import load_graph
+from pykeen_mixed.wording import listing
 
 _NAMED = 12
 """The sentence names this many relations of each shape, and counts the rest."""
@@ -67,7 +67,7 @@ def inspect_graph(
     seed: int = 0,
     hold_out: str | Sequence[str] | None = None,
 ) -> Inspection:
-    """Measure a graph, or anything that :func:`pykeen_mixed.data.sources.load_graph` reads with these options.
+    """Measure a graph, or anything that :func:`pykeen_mixed.graph.sources.load_graph` reads with these options.
 
     ``seed`` also fixes the samples behind the curvature.
     """

@@ -12,7 +12,7 @@ from pykeen_mixed.prediction.predictor import Predictor
 
 def held_out_split(run: Predictor) -> str | None:
     """``test``, or else ``valid``, if it has a triple that the model did not train on."""
-    splits = (name for name in ("test", "valid") if (run.ranker.splits(getattr(run.graph, name)) != "train").any())
+    splits = (name for name in ("test", "valid") if (run.facts.splits(getattr(run.graph, name)) != "train").any())
     return next(splits, None)
 
 

@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from pykeen.models import ERModel
 from scipy import linalg
 
 from pykeen_mixed.analysis.runs import NotApplicableError, once_per_run
-from pykeen_mixed.data.wording import listing
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.models.isometries import IsometryModel
+from pykeen_mixed.models.components import Component
+from pykeen_mixed.models.declarations import declared
 from pykeen_mixed.prediction.predictor import Predictor
-from pykeen_mixed.prediction.spaces import Component, components_of, terms_of
+from pykeen_mixed.wording import listing
 
 _FITTED = 10_000
 """The most entities that a projection is fitted to."""
@@ -44,11 +43,11 @@ def with_length(directions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return lengths[:, None] * np.c_[np.cos(angles), np.sin(angles)]
 
 
-def _project(part: Component, trained: np.ndarray, curvature_varies: bool) -> Projection:
+def _project(part: Component, trained: np.ndarray) -> Projection:
     x, size = part.tangent.numpy(), part.tangent.shape[1]
     if size <= 2:
         flat = np.pad(x, ((0, 0), (0, 2 - size))).astype(float)
-        note = "Drawn without projection." if curvature_varies else "Drawn exactly, without projection."
+        note = "Drawn without projection." if part.is_mean else "Drawn exactly, without projection."
     else:
         plane, kept = principal_plane(x[trained])
         flat = x @ plane.astype(x.dtype) - x[trained].mean(axis=0) @ plane
@@ -59,7 +58,7 @@ def _project(part: Component, trained: np.ndarray, curvature_varies: bool) -> Pr
             note = (
                 f"The distance from the origin is exact, so like distances form a ring. The direction is from {source}"
             )
-    if curvature_varies:
+    if part.is_mean:
         note += " Each relation has its own curvature; this is their mean."
     if part.curvature:
         tangent = part.tangent.new_tensor(flat)
@@ -70,10 +69,9 @@ def _project(part: Component, trained: np.ndarray, curvature_varies: bool) -> Pr
 @once_per_run
 def projections(run: Predictor) -> list[Projection]:
     """Every component of the model. Entities that training lacks have a point, but no say in the projection."""
-    if not isinstance(run.model, ERModel) or not len(run.model.entity_representations):
+    if not (terms := declared(run.model).terms()):
         raise NotApplicableError(f"{type(run.model).__name__} has no entity vectors")
-    trained, terms = run.vocabulary.entities.is_trained, terms_of(run.model.eval())
-    return [_project(part, trained, isinstance(x, IsometryModel)) for x in terms for part in components_of(x)]
+    return [_project(part, run.vocabulary.entities.is_trained) for term in terms for part in term.components()]
 
 
 def projection_of(run: Predictor, component: str | None) -> Projection:

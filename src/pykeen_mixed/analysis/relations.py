@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from pykeen_mixed.analysis.curvature import estimate_curvature
 from pykeen_mixed.analysis.hierarchy import hierarchy_score
 from pykeen_mixed.analysis.triples import distinct_triples
-from pykeen_mixed.data.graph import Graph
+from pykeen_mixed.graph.graph import Graph
 
 MANY = 1.5
 """A side of a relation is "N" from this many entities per entity of the other side."""

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from pykeen_mixed.analysis.triples import distinct_triples
-from pykeen_mixed.data.graph import Graph
-from pykeen_mixed.data.indexing import contains
-from pykeen_mixed.data.leaks import find_mirrors, find_twins
+from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.graph.indexing import contains
+from pykeen_mixed.graph.leaks import find_mirrors, find_twins
 
 
 def split_measures(graph: Graph) -> pd.DataFrame:

@@ -1,14 +1,15 @@
 """The landscape of the tetrahedron score and the cones of its relations (Yusupov et al. 2025, Figures 2 and 5)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pykeen_mixed.analysis.runs import Chosen, NotApplicableError, choose_relations
-from pykeen_mixed.models import TPTF, MixedSum
-from pykeen_mixed.models.scorer import as_queries
+from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.models.scorer import relation_ids, scorer_of
 from pykeen_mixed.prediction.predictor import Predictor
+from pykeen_mixed.scoring.tetrahedron import TPTFInteraction
 
 COVERED = 0.9
 """The share of a relation's tails within its cone."""
@@ -43,18 +44,18 @@ class Cone(NamedTuple):
     """The smallest angle within which :data:`COVERED` of the tails lie."""
 
 
-def _term(run: Predictor) -> TPTF:
-    term = run.model.curved if isinstance(run.model, MixedSum) else run.model
-    if not isinstance(term, TPTF):
-        raise NotApplicableError(f"{type(run.model).__name__} has no tetrahedron score; TPTF and MIG-TF have")
-    return term
+def _term(run: Predictor) -> Any:
+    for term in declared(run.model).terms():
+        if isinstance(term.subject.interaction, TPTFInteraction):
+            return term.subject
+    raise NotApplicableError(f"{type(run.model).__name__} has no tetrahedron score; TPTF and MIG-TF have")
 
 
 @torch.inference_mode()
 def _vectors(run: Predictor, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The vectors of all entities and of some relations."""
-    scorer = _term(run).eval().scorer
-    _, _, ids = as_queries(run.model, run.ranker.tensor(np.outer(relations, [0, 1, 0])), "tail")
+    scorer, ids = scorer_of(_term(run).eval()), relation_ids(run.model, run.facts.tensor(2 * relations))
+    assert scorer is not None
     return scorer.entities(None)[0][0].double().cpu().numpy(), scorer.relations(ids)[0].double().cpu().numpy()
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pykeen_mixed.data.graph import Graph
+from pykeen_mixed.graph.graph import Graph
 
 
 def distinct_triples(graph: Graph) -> np.ndarray:

@@ -21,7 +21,7 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
 def _new_file(_context: click.Context, _option: click.Parameter, name: str | None) -> Any:
     if name is None:
         return None
-    from pykeen_mixed.prediction.tables import new_file
+    from pykeen_mixed.prediction.output import new_file
 
     return new_file(name)
 
@@ -48,7 +48,7 @@ output_options = _together(
 
 def open_run(directory: str, device: str | None) -> Any:
     """Load a run, after a look at its folder that does not wait for torch."""
-    from pykeen_mixed.store.folder import read_manifest
+    from pykeen_mixed.runs.folder import read_manifest
 
     read_manifest(directory)
     from pykeen_mixed.prediction.predictor import load
@@ -69,7 +69,7 @@ def details(run: Any, options: dict[str, Any]) -> dict[str, bool]:
 
 def emit(frames: Iterable[Any], as_json: bool, out: Any) -> None:
     """Print or write frames as they come."""
-    from pykeen_mixed.prediction.tables import json_pieces, write_table
+    from pykeen_mixed.prediction.output import json_pieces, write_table
 
     if out is not None:
         write_table(frames, out)

@@ -34,7 +34,7 @@ def command(directory: str, data: str | None, device: str | None, as_json: bool,
     by default that split of the run itself.
     """
     if data is not None:
-        from pykeen_mixed.data.reading import as_path, no_such_path
+        from pykeen_mixed.graph.readers.reading import as_path, no_such_path
 
         if not (path := as_path(data)).exists() and (path.suffix or len(path.parts) > 1):
             raise click.UsageError(no_such_path(path))

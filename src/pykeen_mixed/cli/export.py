@@ -28,8 +28,8 @@ def command(directory: str, out: str | None, **options: Any) -> None:
 
     DIR is a run that train saved.
     """
-    from pykeen_mixed.data.reading import as_path
-    from pykeen_mixed.store.folder import free_folder
+    from pykeen_mixed.graph.readers.reading import as_path
+    from pykeen_mixed.runs.folder import free_folder
 
     folder = free_folder(f"{as_path(directory).resolve().name}-export" if out is None else out)
     asking.open_run(directory, "cpu").export(folder, **options)

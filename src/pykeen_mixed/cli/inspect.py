@@ -37,7 +37,7 @@ def command(data: str, as_json: bool, **options: Any) -> None:
 
 def _print_text(result: "Inspection") -> None:
     from pykeen_mixed.analysis.degrees import bin_degrees
-    from pykeen_mixed.data.wording import count
+    from pykeen_mixed.wording import count
 
     entities, relations, triples = (result.counts[key] for key in ("entities", "relations", "triples"))
     click.echo(f"{count(entities, 'entity')}, {count(relations, 'relation')}, {count(triples, 'triple')}\n")

@@ -15,11 +15,11 @@ def command(name: str | None, as_json: bool) -> None:
 
     A preset is printed with its source, the published figures and ours.
     """
-    from pykeen_mixed.presets.catalogue import KINDS, Preset, find_preset, presets
-    from pykeen_mixed.presets.records import OURS, Experiment, mean_of
+    from pykeen_mixed.recipes.presets import KINDS, Preset, find_preset, presets
+    from pykeen_mixed.reproduction.records import Experiment, mean_of
 
     def describe(preset: Preset) -> dict[str, Any]:
-        records = Experiment.of(preset.name).records(OURS)
+        records = Experiment.of(preset.name).records()
         metrics = {key: mean_of(records, key) for key in ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")}
         ours = {**metrics, "seeds": [record["seed"] for record in records]} if records else "not run"
         about = {"name": preset.name, "kind": KINDS[preset.kind], "dataset": preset.dataset, "source": preset.source}

@@ -2,7 +2,6 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,19 +23,15 @@ def print_table(frame: Any, err: bool = False, *, digits: int = 4) -> None:
     A named index becomes the first column. Floats get ``digits`` decimals, and a missing value is a dash.
     """
     import pandas as pd
+    from tabulate import tabulate
 
     frame = pd.DataFrame(frame)
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index()
-    columns = []
-    for name, column in frame.items():
-        cells = [printable(str(name)), *("-" if pd.isna(value) else _cell(value, digits) for value in column)]
-        widths = [_width(cell) for cell in cells]
-        widest = max(widths)
-        gaps = (" " * (widest - width) for width in widths)
-        right = pd.api.types.is_any_real_numeric_dtype(column)
-        columns.append([gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
-    click.echo("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)), err=err)
+    rows = [["-" if pd.isna(x) else _cell(x, digits) for x in row] for row in frame.astype(object).to_numpy()]
+    sides = ["right" if pd.api.types.is_any_real_numeric_dtype(kind) else "left" for kind in frame.dtypes]
+    header = [printable(str(name)) for name in frame.columns]
+    click.echo(tabulate([header, *rows], tablefmt="plain", colalign=sides, disable_numparse=True), err=err)
 
 
 def print_json(value: Any) -> None:
@@ -46,14 +41,6 @@ def print_json(value: Any) -> None:
 
 def _cell(value: Any, digits: int) -> str:
     return f"{value:z.{digits}f}" if isinstance(value, float) else printable(str(value))
-
-
-def _width(text: str) -> int:
-    """Count terminal cells: two for a wide character, none for an accent or a joiner."""
-    if text.isascii():
-        return len(text)
-    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
 
 
 def _plain(value: Any) -> Any:

@@ -30,10 +30,10 @@ def command(directory: str, out: str | None, format: str | None, device: str | N
     DIR is a run that train saved. The page has metrics by relation and degree, the course of the training, each
     component's contribution, and the entities in their spaces.
     """
-    from pykeen_mixed.data.reading import as_path
+    from pykeen_mixed.graph.readers.reading import as_path
     from pykeen_mixed.plots.canvas import require
     from pykeen_mixed.plots.files import new_path
-    from pykeen_mixed.store.folder import free_folder, read_manifest
+    from pykeen_mixed.runs.folder import free_folder, read_manifest
 
     read_manifest(directory)
     folder = as_path(directory)

@@ -37,12 +37,11 @@ def command(
     It is written to OUT beside the published values. Finished runs are kept in OUT/runs and skipped the next time.
     Without TABLE, list the tables.
     """
-    from pykeen_mixed.presets.records import OURS
-    from pykeen_mixed.reproduction.reproduce import finish_runs, write_table
+    from pykeen_mixed.reproduction.reproduce import finish_runs, render_table
 
     if table is None:
         print_table([{"table": name, "what": entry.title} for name, entry in TABLES.items()])
         return
     if not ours:
         finish_runs(table, out / "runs", range(seeds), only, data, device, partial(click.echo, err=True))
-    click.echo(write_table(table, OURS if ours else out / "runs", out))
+    click.echo(render_table(table, None if ours else out / "runs", out))

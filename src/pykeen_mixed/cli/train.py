@@ -44,13 +44,13 @@ def command(data: str, out: str | None, resume: bool, seed: int, as_json: bool, 
 
     DATA is a file of triples, a folder with train, valid and test files, or the name of a PyKEEN data set.
     """
-    from pykeen_mixed.data.reading import read_rows
-    from pykeen_mixed.data.sources import load_graph
-    from pykeen_mixed.store.folder import CHECKPOINT, claimed, free_folder, read_graph
+    from pykeen_mixed.graph.readers.reading import read_rows
+    from pykeen_mixed.graph.sources import load_graph
+    from pykeen_mixed.runs.folder import CHECKPOINT, claimed, free_folder, read_graph
 
     reading = {name: options.pop(name) for name in ("columns", "encoding", "hold_out")}
-    finishing = {name: options.pop(name) for name in ("refit", "negatives")}
-    finishing["every"] = options.pop("checkpoint_every")
+    negatives, every = options.pop("negatives"), options.pop("checkpoint_every")
+    arguments, first = _as_arguments(options)
     if resume and out is None:
         raise InputError("--resume needs the folder of the run; add --out DIR")
     leads = os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK") == "0"
@@ -58,13 +58,11 @@ def command(data: str, out: str | None, resume: bool, seed: int, as_json: bool, 
         logging.getLogger("pykeen_mixed").setLevel(logging.WARNING)
     elif out is not None:
         free_folder(out, resume)
-    if finishing["negatives"] is not None:
-        finishing["negatives"] = read_rows(finishing["negatives"], encoding=reading["encoding"])
+    if negatives is not None:
+        negatives = read_rows(negatives, encoding=reading["encoding"])
     previous = None if options["warm_start"] is None else read_graph(options["warm_start"])
     graph = load_graph(data, seed=seed, previous=previous, **reading)
-    from pykeen_mixed.experiments.checkpoints import inherited_from
-    from pykeen_mixed.experiments.finishing import carry_out_or_resume
-    from pykeen_mixed.experiments.job import Job
+    from pykeen_mixed.pipelines.resuming import train_in
     from pykeen_mixed.team import joined
 
     bars, folder = leads and sys.stderr.isatty(), None
@@ -72,12 +70,11 @@ def command(data: str, out: str | None, resume: bool, seed: int, as_json: bool, 
         with ExitStack() as stack:
             stack.enter_context(joined(options["device"]))
             folder = stack.enter_context(claimed(out, resume)) if leads else None
-            inherited = inherited_from(folder) if resume else None
-            job = Job(dataset=graph, random_seed=seed, use_tqdm=bars, inherited=inherited, **_as_arguments(options))
-            job.on_epoch = _print_epoch if leads and not bars else None
-            for note in job.graph.notes if leads else ():
-                click.echo(printable(note), err=True)
-            summary = carry_out_or_resume(job, folder, **finishing)
+            arguments |= {"dataset": graph, "random_seed": seed, "use_tqdm": bars}
+            on_epoch = _print_epoch if leads and not bars else lambda _: None
+            summary = train_in(
+                folder, arguments, first_stage=first, negatives=negatives, every=every, on_epoch=on_epoch
+            )
     except BaseException as error:
         if folder is not None and (folder / CHECKPOINT).exists() and not isinstance(error, InputError):
             error.add_note(f"to go on, repeat the command with --out {printable(shlex.quote(str(folder)))} --resume")
@@ -86,12 +83,16 @@ def command(data: str, out: str | None, resume: bool, seed: int, as_json: bool, 
         (print_json if as_json else print_summary)({**summary, "directory": str(folder)})
 
 
-def _as_arguments(options: dict[str, Any]) -> dict[str, Any]:
-    """The options as the pipeline takes them. A second stage has another optimiser, and keeps its own rate."""
+def _as_arguments(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The pipeline's arguments, and those of its first stage. A second has another optimiser and its own rate."""
     dim, rate, batch = (options.pop(name) for name in ("dim", "learning_rate", "batch_size"))
     first = {"optimizer_kwargs": {"lr": rate}} if rate else {}
     first |= {"training_kwargs": {"batch_size": batch}} if batch else {}
-    return {**options, "model_kwargs": {"embedding_dim": dim} if dim else None, "first_stage": first}
+    return {
+        **options,
+        "model_kwargs": {"embedding_dim": dim} if dim else None,
+        "refit": options["refit"] or None,
+    }, first
 
 
 def _print_epoch(stage: Any) -> None:
@@ -105,7 +106,7 @@ def _print_epoch(stage: Any) -> None:
 
 def print_summary(summary: dict[str, Any]) -> None:
     """The metrics, the geometry, the extensions and what each stage added."""
-    from pykeen_mixed.data.wording import count
+    from pykeen_mixed.wording import count
 
     click.echo(f"{summary['model']}, {summary['parameters']:,} parameters, {summary['train_seconds']:.0f} s\n")
     if summary["test_triples"]:

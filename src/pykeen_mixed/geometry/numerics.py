@@ -25,8 +25,8 @@ def bound_half_angle(half_angle: Tensor) -> Tensor:
 
     Inner products of points further out cancel in float32: at the angle 8 the error is the whole distance.
     """
-    excess = (half_angle - EXACT_HALF_ANGLE).relu()  # two clamps would both pass a gradient at the joint
-    return half_angle.clamp_max(EXACT_HALF_ANGLE) + 0.5 * torch.tanh(2 * excess)
+    excess = (half_angle - EXACT_HALF_ANGLE).relu()  # a clamp's gradient at the joint depends on torch's release
+    return half_angle.where(half_angle <= EXACT_HALF_ANGLE, EXACT_HALF_ANGLE) + 0.5 * torch.tanh(2 * excess)
 
 
 def before_antipode(haversine: Tensor) -> Tensor:

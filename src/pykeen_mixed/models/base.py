@@ -1,6 +1,5 @@
 """The base of our models."""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -14,7 +13,11 @@ from pykeen.triples import CoreTriplesFactory, KGInfo
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
 from torch import Tensor, nn
 
+from pykeen_mixed.adapters.modules import check_scoring, shallow_copy
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.geometry.signature import component_names
+from pykeen_mixed.models.components import Component
+from pykeen_mixed.models.declarations import Declarations
 from pykeen_mixed.models.scorer import Scorer, require_finite
 from pykeen_mixed.nn.representations import small_normal_
 from pykeen_mixed.nn.vacancies import Vacancies
@@ -49,7 +52,7 @@ def options_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in skipped and not name.startswith("regularizer")}
 
 
-class ScoreModel(ERModel):
+class ScoreModel(ERModel, Declarations):
     """An ``ERModel`` whose interaction is a :class:`~pykeen_mixed.scoring.base.Score`.
 
     It scores candidates by matrix products, hides a training batch from its updater, and raises on a non-finite
@@ -76,11 +79,11 @@ class ScoreModel(ERModel):
         self, *, triples_factory: KGInfo, self_loop_bias: bool = False, vacancy_bias: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(triples_factory=triples_factory, **kwargs)
-        self.self_loops: Embedding | None = None
+        self.self_loops = None
         if self_loop_bias:
             self.self_loops = table(self.num_relations, (), nn.init.zeros_)
             self.self_loops.reset_parameters()
-        self.vacancies: Vacancies | None = None
+        self.vacancies = None
         if vacancy_bias:
             if not isinstance(triples_factory, CoreTriplesFactory) or not triples_factory.num_triples:
                 raise InputError("vacancy_bias needs a triples_factory with the training triples")
@@ -95,19 +98,38 @@ class ScoreModel(ERModel):
         vacancies = self.vacancies if not self.training and self._has_vacancy_bias() else None
         return Scorer(self.interaction, *tables, vacancies=vacancies)
 
-    def geometry(self) -> list[dict[str, Any]]:
-        """The ``kind``, ``dimension``, signed ``curvature`` and ``weight`` of each component, as learned so far."""
-        return []
-
     @property
-    def curvatures(self) -> list[float]:
-        """The signed curvature of each component."""
-        return [component["curvature"] for component in self.geometry()]
+    def subject(self) -> Self:
+        return self
 
-    @property
-    def weights(self) -> list[float]:
-        """The weight of each component."""
-        return [component["weight"] for component in self.geometry()]
+    def rebuilding_options(self) -> dict[str, Any] | None:
+        return self.options if type(self).__module__.startswith("pykeen_mixed.") else None
+
+    def components(self) -> list[Component]:
+        if not (parts := self.geometry()):
+            return super().components()
+        names, vectors = (
+            component_names([x["kind"] for x in parts]),
+            self.vectors().split([x["dimension"] for x in parts], 1),
+        )
+        return [
+            Component(name, x["kind"], x["curvature"], x["weight"], tangent)
+            for name, x, tangent in zip(names, parts, vectors, strict=True)
+        ]
+
+    def entity_tables(self) -> dict[str, Tensor]:
+        return {"bias": self.entity_representations[1]()} if len(self.entity_representations) > 1 else {}
+
+    def relation_biases(self) -> dict[str, Tensor]:
+        scorer, biases = self.scorer, {}
+        if (loops := scorer.loop_bias(torch.arange(self.num_relations, device=self.device))) is not None:
+            biases["self_loop"] = loops
+        if scorer.vacancies is not None:
+            biases["vacancy"] = scorer.vacancies.bias.view(self.num_relations, -1).squeeze(1)
+        return biases
+
+    def score_weights(self) -> dict[str, Tensor]:
+        return {}  # the geometry says all
 
     def extensions(self) -> list[str]:
         """The options in use that go beyond the papers."""
@@ -115,8 +137,7 @@ class ScoreModel(ERModel):
 
     def part(self, score: Score, entities: Sequence[Representation], relations: Sequence[Representation]) -> Self:
         """A model of some of this one's modules. They are shared, so training the part trains the whole."""
-        part = copy.copy(self)
-        part._modules = dict(self._modules)
+        part = shallow_copy(self)
         part.interaction = score
         part.entity_representations = nn.ModuleList(entities)  # type: ignore[assignment]
         part.relation_representations = nn.ModuleList(relations)  # type: ignore[assignment]
@@ -128,7 +149,7 @@ class ScoreModel(ERModel):
             updater.forget()
 
     def _begin(self, mode: InductiveMode | None, head: Tensor | None, relation: Tensor, tail: Tensor | None) -> Scorer:
-        self._get_entity_representations_from_inductive_mode(mode=mode)  # refuses any mode but None
+        check_scoring(self, mode)
         scorer = self.scorer
         if self.training and torch.is_grad_enabled():
             # The stock loop scores positives first. Their negatives must see the same graph, or the missing edge
@@ -154,7 +175,7 @@ class ScoreModel(ERModel):
     def _rank(self, scorer: Scorer, side: Target, known: Tensor, r: Tensor, ids: Tensor | None, size: Any) -> Tensor:
         if not size or size >= self.num_entities:
             return self._checked(scorer.rank_side(side, known, r, ids))
-        self._check_slicing(slice_size=size)
+        check_scoring(self, None, size)
         slices = iter_slices(ids=ids, slice_size=size, total=self.num_entities, device=known.device)
         return self._checked(torch.cat([scorer.rank_side(side, known, r, part) for part in slices], dim=-1))
 

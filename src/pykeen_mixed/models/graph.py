@@ -1,6 +1,7 @@
 """Distance models with the graph updater."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from class_resolver import HintOrType
@@ -9,8 +10,24 @@ from pykeen.nn import Representation
 from pykeen.triples import CoreTriplesFactory
 
 from pykeen_mixed.geometry.signature import ProductSpace
+from pykeen_mixed.models.declarations import Stage
 from pykeen_mixed.models.product import MuRMPAutoKT
 from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
+
+
+@dataclass(frozen=True, kw_only=True)
+class _UpdaterStage(Stage):
+    updater: GraphUpdaterRepresentation
+
+    def affordable_epochs(self, first_epochs: int, batch_size: int, candidates: int) -> int:
+        updater, entities = self.updater, self.model.num_entities
+        near = min(entities, 2 * batch_size + candidates)
+        degree = updater.edges.starts.diff().clamp_max(updater.max_neighbours or entities).float().mean().item()
+        far = min(entities, near * (1 + degree))
+        # In units of one score, fitted to step times on a CPU: a layer costs about 40 an edge and 150 an entity.
+        encoding = 40 * degree * (far + 4 * near) + 150 * (min(entities, far * (1 + degree)) + 4 * far)
+        is_short = len(updater.edges.keys) <= 100 * batch_size  # one such epoch is always affordable
+        return max(int(is_short), int(first_epochs / (1.5 + encoding / (batch_size * candidates))))
 
 
 class M2GNN(MuRMPAutoKT):
@@ -35,6 +52,7 @@ class M2GNN(MuRMPAutoKT):
         "edge_dropout": {"type": float, "low": 0.1, "high": 0.6, "q": 0.1},
     }
     attends: ClassVar[bool] = True
+    second_stages = ("apart", "together", "control")
 
     # PyKEEN's command line reads this signature alone, so it repeats the options of the base class.
     def __init__(
@@ -79,6 +97,13 @@ class M2GNN(MuRMPAutoKT):
     @property
     def updater(self) -> GraphUpdaterRepresentation:
         return self.scorer.updaters[0]
+
+    def staged(self, second_stage: str) -> list[Stage]:
+        updated = self.without_updater() if second_stage == "control" else self
+        return [
+            Stage("embeddings", self.without_updater()),
+            _UpdaterStage("updater", updated, refines=True, updater=self.updater),
+        ]
 
     def without_updater(self) -> Self:
         """The embeddings alone, sharing their parameters with this model."""

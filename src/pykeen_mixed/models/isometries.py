@@ -12,6 +12,8 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 
 from pykeen_mixed.models.base import ScoreModel, options_of, signed_uniform_, table
+from pykeen_mixed.models.components import Component
+from pykeen_mixed.models.declarations import Family
 from pykeen_mixed.nn.representations import small_normal_
 from pykeen_mixed.scoring.isometries import AttHInteraction, IsometryScore, RefHInteraction, RotHInteraction
 
@@ -25,8 +27,8 @@ class IsometryModel(ScoreModel):
 
     @staticmethod
     @abstractmethod
-    def _parts() -> tuple[IsometryScore, list[Any]]:
-        """The score, and the initialiser of each relation vector that it adds."""
+    def _parts() -> tuple[IsometryScore, dict[str, Any]]:
+        """The score, and the name and initialiser of each relation vector that it adds."""
 
     def __init__(
         self,
@@ -50,7 +52,7 @@ class IsometryModel(ScoreModel):
             relation_representations=[
                 table(relations, embedding_dim, **penalty),
                 table(relations, (), nn.init.ones_),
-                *(table(relations, embedding_dim, initializer) for initializer in initializers),
+                *(table(relations, embedding_dim, initializer) for initializer in initializers.values()),
             ],
             self_loop_bias=self_loop_bias,
             loss=loss,
@@ -68,6 +70,17 @@ class IsometryModel(ScoreModel):
         size, curvature = self.options["embedding_dim"], self.relation_curvatures.mean().item()
         return [{"kind": "hyperbolic", "dimension": size, "curvature": curvature, "weight": 1.0}]
 
+    @classmethod
+    def family(cls, options: Mapping[str, Any]) -> Family:
+        return Family("isometry")
+
+    def components(self) -> list[Component]:
+        return [part._replace(is_mean=True) for part in super().components()]
+
+    def relation_tables(self) -> dict[str, Tensor]:
+        tables = zip(("translation", "curvature", *self._parts()[1]), self.relation_representations, strict=True)
+        return {**{name: table() for name, table in tables}, "curvature": self.relation_curvatures}
+
 
 class RotH(IsometryModel):
     """A translation, Givens rotations and a second translation in hyperbolic space.
@@ -81,8 +94,8 @@ class RotH(IsometryModel):
     """
 
     @staticmethod
-    def _parts() -> tuple[IsometryScore, list[Any]]:
-        return RotHInteraction(), [signed_uniform_, small_normal_]
+    def _parts() -> tuple[IsometryScore, dict[str, Any]]:
+        return RotHInteraction(), {"rotation": signed_uniform_, "second_translation": small_normal_}
 
 
 class RefH(IsometryModel):
@@ -97,8 +110,8 @@ class RefH(IsometryModel):
     """
 
     @staticmethod
-    def _parts() -> tuple[IsometryScore, list[Any]]:
-        return RefHInteraction(), [signed_uniform_]
+    def _parts() -> tuple[IsometryScore, dict[str, Any]]:
+        return RefHInteraction(), {"reflection": signed_uniform_}
 
 
 class AttH(IsometryModel):
@@ -113,5 +126,5 @@ class AttH(IsometryModel):
     """
 
     @staticmethod
-    def _parts() -> tuple[IsometryScore, list[Any]]:
-        return AttHInteraction(), [signed_uniform_, signed_uniform_, small_normal_]
+    def _parts() -> tuple[IsometryScore, dict[str, Any]]:
+        return AttHInteraction(), {"rotation": signed_uniform_, "reflection": signed_uniform_, "context": small_normal_}

@@ -11,8 +11,9 @@ from pykeen.regularizers import Regularizer
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 
-from pykeen_mixed.geometry.signature import ProductSpace
+from pykeen_mixed.geometry.signature import ProductSpace, component_names
 from pykeen_mixed.models.base import ScoreModel, options_of, signed_uniform_, table
+from pykeen_mixed.models.declarations import Family
 from pykeen_mixed.nn.representations import small_normal_
 from pykeen_mixed.scoring.product import ProductManifoldInteraction
 
@@ -104,6 +105,18 @@ class MuRMP(ScoreModel):
 
     def geometry(self) -> list[dict[str, Any]]:
         return self.interaction.space.describe(self.entity_representations[0].shape[0])
+
+    @classmethod
+    def family(cls, options: Mapping[str, Any]) -> Family:
+        return Family("product", options.get("signature") or cls.default_signature, cls.learns_curvature)
+
+    def relation_tables(self) -> dict[str, Tensor]:
+        names = component_names([part["kind"] for part in self.geometry()])
+        return {
+            f"{name.replace(' ', '')}_{role}": part
+            for role, table in zip(("stretch", "translation"), self.relation_representations, strict=True)
+            for name, part in zip(names, self.interaction.space.split(table()), strict=True)
+        }
 
     def extensions(self) -> list[str]:
         return [name for name in ("rotations", "origin_biases") if self.options[name]] + super().extensions()

@@ -9,13 +9,12 @@ from pykeen.nn import Representation
 from pykeen.typing import LABEL_HEAD, Target
 from torch import Tensor
 
+from pykeen_mixed.adapters.modules import scores_as_stock
 from pykeen_mixed.errors import NonFiniteError
 from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
 from pykeen_mixed.nn.vacancies import Vacancies
 from pykeen_mixed.scoring.base import Rows, Score, as_real
 from pykeen_mixed.scoring.euclidean import as_score
-
-_SCORING_METHODS = ("score_hrt", "score_t", "score_h", "_get_representations")
 
 
 def add_self_loops(scores: Tensor, bias: Tensor | None, known: Tensor, candidates: Tensor) -> Tensor:
@@ -90,18 +89,23 @@ def scorer_of(model: Model) -> Scorer | None:
         return own
     if not isinstance(model, ERModel) or hasattr(model, "inference_entity_representations"):
         return None
-    if any(getattr(type(model), name) is not getattr(ERModel, name) for name in _SCORING_METHODS):
+    if not scores_as_stock(model):
         return None
     score = as_score(model.interaction)
     return None if score is None else Scorer(score, model.entity_representations, model.relation_representations)
 
 
-def as_queries(model: Model, triples: Tensor, target: Target) -> tuple[Target, Tensor, Tensor]:
-    """The side, known entities and relation ids with which the model predicts ``target`` of plain triples."""
-    known, relations = triples[:, 2 if target == LABEL_HEAD else 0], triples[:, 1]
-    if model.use_inverse_triples:
-        return "tail", known, 2 * relations + (target == LABEL_HEAD)
-    return target, known, relations
+def relation_ids(model: Model, kinds: Tensor) -> Tensor:
+    """The ids that the model's ``score_*`` methods take for these kinds of query."""
+    return kinds if model.use_inverse_triples else kinds // 2
+
+
+def forget_encodings(model: torch.nn.Module) -> None:
+    """R-GCN and CompGCN keep the encoding that scoring cached. It has no gradient, and outlives loaded weights."""
+    for module in model.modules():
+        for name in ("enriched_embeddings", "enriched_representations"):
+            if getattr(module, name, None) is not None:
+                setattr(module, name, None)
 
 
 def explain_non_finite(model: torch.nn.Module) -> str:

@@ -1,7 +1,10 @@
 """A Euclidean factorisation plus a curved term."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import torch
@@ -14,7 +17,9 @@ from pykeen.triples import CoreTriplesFactory
 from pykeen.utils import NoRandomSeedNecessary
 
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.keywords import require_keywords
 from pykeen_mixed.models.base import ScoreModel, options_of, require_dimension
+from pykeen_mixed.models.declarations import Declarations, Family, Stage, declared, family_of
 from pykeen_mixed.models.product import MuRMPAutoKT
 from pykeen_mixed.models.scorer import Scorer
 from pykeen_mixed.models.tetrahedron import TPTF
@@ -27,14 +32,39 @@ BASES: dict[str, tuple[type[ERModel], dict[str, Any]]] = {"tucker": (TuckER, {})
 CURVED: dict[str, tuple[type[ScoreModel], dict[str, Any]]] = {"tptf": (TPTF, {}), "product": (MuRMPAutoKT, {})}
 
 
-def _term(choices: Mapping[str, Any], option: str, name: str, **kwargs: Any) -> Any:
+def _choice(choices: Mapping[str, Any], option: str, name: str) -> Any:
     if (key := normalize_string(name)) not in choices:
         raise InputError(f"{option} must be one of {', '.join(choices)}, not {name!r}")
-    cls, defaults = choices[key]
+    return choices[key]
+
+
+def _term(choices: Mapping[str, Any], option: str, name: str, **kwargs: Any) -> Any:
+    cls, defaults = _choice(choices, option, name)
+    require_keywords(kwargs, cls, f"{option}_kwargs")
     require_dimension(kwargs["embedding_dim"])
     if kwargs.get("relation_dim") is not None:
         require_dimension(kwargs["relation_dim"])
     return cls(**{**defaults, **kwargs}, random_seed=NoRandomSeedNecessary)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TermStage(Stage):
+    whole: "MixedSum"
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        self.whole.freeze_base(not self.is_base)
+        try:
+            yield
+        finally:
+            self.whole.freeze_base(False)
+
+    def abandon(self) -> str | None:
+        self.whole.curved_weight = 0.0
+        if self.is_base:
+            return None
+        self.whole.curved.reset_parameters_()
+        return "of the base"
 
 
 class MixedSum(ScoreModel):
@@ -61,6 +91,7 @@ class MixedSum(ScoreModel):
         "curved_dim": {"type": int, "low": 4, "high": 7, "scale": "power_two"},
     }
     interaction: SumInteraction
+    second_stages = ("apart", "together", "poster")
     _frozen = False
 
     def __init__(
@@ -158,6 +189,31 @@ class MixedSum(ScoreModel):
             raise InputError(f"the pretrained model must be a {type(self.base).__name__} with the sizes of the base")
         self.base.load_state_dict({name: theirs[name] for name in ours})
 
+    @classmethod
+    def family(cls, options: Mapping[str, Any]) -> Family:
+        base = _choice(BASES, "base", options.get("base", "ComplEx"))[0]
+        curved = _choice(CURVED, "curved", options.get("curved", "product"))[0]
+        return Family("sum", terms=(family_of(base, {}), curved.family(options.get("curved_kwargs") or {})))
+
+    @classmethod
+    def options_for_base(cls, base: ERModel) -> dict[str, Any]:
+        sizes: dict[str, Any] = {}
+        if isinstance(base, TuckER):
+            sizes["relation_dim"] = base.relation_representations[0].shape[0]
+            sizes["apply_batch_normalization"] = base.interaction.head_batch_norm is not None
+        size = base.entity_representations[0].shape[0]
+        return {"embedding_dim": size, "base": type(base).__name__, "base_kwargs": sizes}
+
+    def staged(self, second_stage: str) -> list[Stage]:
+        base = _TermStage("base", self.base, is_base=True, whole=self)
+        if second_stage == "poster":
+            return [base, _TermStage("curved", self, whole=self)]
+        weigh = partial(setattr, self, "curved_weight")
+        return [base, _TermStage("curved", self.curved, weigh=weigh, whole=self)]
+
+    def terms(self, used: bool = False) -> list[Declarations]:
+        return [declared(self.base), *[self.curved] * bool(self.curved_weight or not used)]
+
     def geometry(self) -> list[dict[str, Any]]:
         flat = {"kind": type(self.base).__name__, "dimension": self.options["embedding_dim"], "curvature": 0.0}
         curved = [{**part, "weight": part["weight"] * self.curved_weight} for part in self.curved.geometry()]
@@ -219,6 +275,16 @@ class MIGTF(MixedSum):
             **kwargs,
         )
         self.options = options
+
+    @classmethod
+    def family(cls, options: Mapping[str, Any]) -> Family:
+        return super().family({"base": "TuckER", "curved": "TPTF"})._replace(name="poster")
+
+    @classmethod
+    def options_for_base(cls, base: ERModel) -> dict[str, Any]:
+        options = super().options_for_base(base)
+        del options["base"]
+        return {**options, "relation_dim": options["base_kwargs"].pop("relation_dim", 30)}
 
 
 class MIGTFQR(MIGTF):

@@ -10,7 +10,10 @@ from pykeen.regularizers import Regularizer
 from pykeen.triples import CoreTriplesFactory
 from torch import nn
 
+from pykeen_mixed.geometry.stereographic import Ambient, Space, dot
 from pykeen_mixed.models.base import ScoreModel, options_of, table
+from pykeen_mixed.models.components import Component
+from pykeen_mixed.models.declarations import Family
 from pykeen_mixed.nn.representations import OrthonormalRepresentation
 from pykeen_mixed.scoring.tetrahedron import TPTFInteraction
 
@@ -74,6 +77,15 @@ class TPTF(ScoreModel):
     def geometry(self) -> list[dict[str, Any]]:
         size, weight = self.options["embedding_dim"], self.interaction.scale.item()
         return [{"kind": "hyperbolic", "dimension": size, "curvature": -1 / self.interaction.beta, "weight": weight}]
+
+    @classmethod
+    def family(cls, options: Mapping[str, Any]) -> Family:
+        return Family("tetrahedron")
+
+    def components(self) -> list[Component]:
+        beta, x = self.interaction.beta, self.vectors().double()  # the hyperboloid's last d coordinates
+        tangent = Space(-1, 1 / beta).log(Ambient(x, dot(x, x) / (1 + (1 + dot(x, x) / beta).sqrt())))
+        return [Component("hyperbolic", "hyperbolic", -1 / beta, 1.0, tangent, "ambient")]
 
     def extensions(self) -> list[str]:
         return ["swapped"] * self.interaction.swapped + super().extensions()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pykeen_mixed.nn.edges import Block
-from pykeen_mixed.scoring.products import linear
+from pykeen_mixed.scoring.matmul import linear
 
 
 class AttentionLayer(nn.Module):

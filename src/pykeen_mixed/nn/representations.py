@@ -10,7 +10,8 @@ from docdata import parse_docdata
 from pykeen.nn import Representation, representation_resolver
 from torch import Tensor, nn
 
-from pykeen_mixed.scoring.products import linear
+from pykeen_mixed.adapters.modules import Lookup
+from pykeen_mixed.scoring.matmul import linear
 
 
 def small_normal_(x: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ class NearIdentity(nn.Module):
         return x + linear(x, self.change / math.sqrt(len(self.change)))
 
 
-class MappedRelations(Representation):
+class MappedRelations(Lookup):
     """Relation vectors after the updater's linear map of each component (Wang et al. 2021, Eq. 12)."""
 
     def __init__(self, base: Representation, sizes: Sequence[int]) -> None:
@@ -47,13 +48,13 @@ class MappedRelations(Representation):
             [map_(part) for map_, part in zip(self.maps, x.split(self.sizes, dim=-1), strict=True)], dim=-1
         )
 
-    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
+    def look_up(self, indices: Tensor | None) -> Tensor:
         x = self.transform(self.base())
         return x if indices is None else nn.functional.embedding(indices.to(x.device), x)
 
 
 @parse_docdata
-class OrthonormalRepresentation(Representation):
+class OrthonormalRepresentation(Lookup):
     """The orthonormal factor of the QR decomposition of a table, as MIG-TF-QR uses it for relations.
 
     The rows are orthonormal if there are no more of them than dimensions, and the columns otherwise.
@@ -74,7 +75,7 @@ class OrthonormalRepresentation(Representation):
         super().__init__(max_id=max_id, shape=table.shape, **{"unique": False, **kwargs})
         self.base = table
 
-    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
+    def look_up(self, indices: Tensor | None) -> Tensor:
         table = self.base().flatten(1)
         wide = len(table) <= table.shape[1]
         q, r = torch.linalg.qr(table.T if wide else table)

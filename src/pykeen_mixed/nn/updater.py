@@ -12,6 +12,8 @@ from pykeen.nn import Representation, representation_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 
+from pykeen_mixed.adapters.modules import Lookup
+from pykeen_mixed.adapters.tensors import version_of
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.geometry.signature import ProductSpace
 from pykeen_mixed.geometry.stereographic import Space
@@ -46,7 +48,7 @@ class ComponentUpdater(nn.Module):
 
 
 @parse_docdata
-class GraphUpdaterRepresentation(Representation):
+class GraphUpdaterRepresentation(Lookup):
     """Entity vectors after two layers of attention over the training graph (Wang et al. 2021, Eq. 7–14).
 
     The paper concatenates and sums points of a curved space, which is not defined; here both happen in the tangent
@@ -176,7 +178,7 @@ class GraphUpdaterRepresentation(Representation):
         return near.relation, near.nodes[near.source], torch.stack(layers, dim=1)
 
     def _state(self) -> tuple[Any, ...]:
-        versions = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in self.parameters()]
+        versions = list(map(version_of, self.parameters()))
         return self.training, torch.is_grad_enabled(), torch.is_inference_mode_enabled(), versions
 
     def _encoding(self) -> Tensor:
@@ -189,7 +191,7 @@ class GraphUpdaterRepresentation(Representation):
             self._cache = state, encoding
         return self._cache[1]
 
-    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
+    def look_up(self, indices: Tensor | None) -> Tensor:
         if indices is None:
             return self._encoding()
         indices = indices.to(self.edges.keys.device)
@@ -210,10 +212,6 @@ class GraphUpdaterRepresentation(Representation):
         if mode != self.training:
             self.forget()
         return super().train(mode)
-
-    def _apply(self, *args: Any, **kwargs: Any) -> Any:
-        self.forget()
-        return super()._apply(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_hidden": None, "_cache": None}

@@ -4,6 +4,8 @@ import torch
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 
+from pykeen_mixed.graph.edges import EdgeIndex
+
 _SEVERAL = -1
 
 
@@ -19,15 +21,11 @@ class Vacancies(nn.Module):
         super().__init__()
         self.num_entities = triples_factory.num_entities
         self.has_inverse_ids = triples_factory.create_inverse_triples
-        head, relation, tail = triples_factory.mapped_triples.unbind(dim=1)
-        keys = torch.cat([self._keys(2 * relation, tail), self._keys(2 * relation + 1, head)])
-        keys, slots = keys.unique(return_inverse=True)
-        low, high = (
-            torch.zeros_like(keys).scatter_reduce_(0, slots, torch.cat([head, tail]), extreme, include_self=False)
-            for extreme in ("amin", "amax")
-        )
+        index = EdgeIndex(triples_factory.mapped_triples, self.num_entities, triples_factory.real_num_relations)
+        firsts, sizes = index.groups()
+        keys, order = self._keys(firsts[:, 1] ^ 1, firsts[:, 0]).sort()
         self.keys = nn.Buffer(keys, persistent=False)
-        self.holders = nn.Buffer(low.masked_fill_(low != high, _SEVERAL), persistent=False)
+        self.holders = nn.Buffer(firsts[:, 2].masked_fill(sizes > 1, _SEVERAL)[order], persistent=False)
         self.bias = nn.Buffer(torch.zeros(2 * triples_factory.real_num_relations))
 
     def reset_parameters(self) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from pykeen_mixed.analysis.attention import attention_matters, attention_of
 from pykeen_mixed.analysis.runs import Chosen
-from pykeen_mixed.data.wording import count
 from pykeen_mixed.plots.canvas import BLUE, GREY, LITERAL, ORANGE, footnote, label_rows, new_figure, shorten, tidy
 from pykeen_mixed.prediction.predictor import Predictor
+from pykeen_mixed.wording import count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ import numpy as np
 
 from pykeen_mixed.analysis.projection import Projection, geodesics, projection_of
 from pykeen_mixed.analysis.runs import Chosen, choose_entities, training_degrees
-from pykeen_mixed.data.leaks import pair_keys
+from pykeen_mixed.graph.leaks import pair_keys
 from pykeen_mixed.plots.canvas import GREY, LITERAL, ORANGE, footnote, new_figure, shorten
 from pykeen_mixed.prediction.predictor import Predictor
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pykeen_mixed.plots.canvas import require
-from pykeen_mixed.prediction.tables import new_file
+from pykeen_mixed.prediction.output import new_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,7 +15,6 @@ from pykeen_mixed.analysis.contributions import contributions
 from pykeen_mixed.analysis.performance import evaluation_of, held_out_split, metrics_by_degree, metrics_by_relation
 from pykeen_mixed.analysis.projection import projections
 from pykeen_mixed.analysis.runs import Chosen, NotApplicableError, choose_entities, choose_relations, training_degrees
-from pykeen_mixed.data.wording import count
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.plots.attention import plot_attention
 from pykeen_mixed.plots.canvas import require, visible
@@ -26,7 +25,8 @@ from pykeen_mixed.plots.history import plot_history
 from pykeen_mixed.plots.performance import plot_contributions, plot_degree_metrics, plot_relations
 from pykeen_mixed.plots.tetrahedron import plot_cones, plot_landscape
 from pykeen_mixed.prediction.predictor import Predictor
-from pykeen_mixed.store.folder import free_folder
+from pykeen_mixed.runs.folder import free_folder
+from pykeen_mixed.wording import count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,11 +9,12 @@ import pandas as pd
 import torch
 from scipy.special import expit
 
-from pykeen_mixed.data.rows import ROLES
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.graph.readers.rows import ROLES
 from pykeen_mixed.prediction.calibration import FEWEST, features
 from pykeen_mixed.prediction.labels import UNKNOWN, Vocabulary
-from pykeen_mixed.prediction.ranker import Ranker
+from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.ranking.ranker import Ranker
 
 ROWS = 2**15
 """Rows in one frame, unless a single query has more answers."""
@@ -24,6 +25,7 @@ class Answers:
     """Makes the frames of one request."""
 
     ranker: Ranker
+    facts: Facts
     vocabulary: Vocabulary
     calibration: Callable[[], dict[str, Any]]
     """Called only when needed, since the first call may have to fit it."""
@@ -41,15 +43,15 @@ class Answers:
         """Labels, scores and what else was asked for, of answers for one column. ``x`` has their features, if known."""
         columns: dict[str, Any] = {**self.vocabulary.labels(triples), "score": scores.astype(float)}
         if self.probability:
-            x = features(self.ranker, triples) if x is None else x
+            x = features(self.ranker, self.facts, triples) if x is None else x
             columns["probability"] = expit(x @ self.calibration()["probability"])
         if self.shares:
-            shares = self.ranker.shares(self.ranker.tensor(triples), 0 if column == 0 else 2)
+            shares = self.ranker.shares(self.facts.edges(triples, 0 if column == 0 else 2))
             columns |= {name: share.cpu().numpy().astype(float) for name, share in shares.items()}
             if column == 1:
                 columns["normalisation"] = columns["score"] - sum(columns[name] for name in shares)
         if self.include_known:
-            columns["split"] = self.ranker.splits(triples)
+            columns["split"] = self.facts.splits(triples)
         return pd.DataFrame(columns)
 
     def ranked(self, triples: np.ndarray, x: np.ndarray) -> pd.DataFrame:
@@ -61,11 +63,11 @@ class Answers:
         """The best answers for one column of ids ``(b, 3)``, indexed by their query's row."""
         if column == 1:
             return self._best_relations(queries, top, allowed)
-        batch = self.ranker.tensor(queries)
-        scores = self.ranker.scores(batch, column)
+        batch = self.facts.edges(queries, column)
+        scores = self.ranker.scores(batch)
         if not self.include_known:
-            scores[self.ranker.known[column].pairs(batch)] = -torch.inf
-        scores = scores if allowed is None else scores[:, self.ranker.tensor(allowed)]
+            scores[self.facts.known.answers(batch)] = -torch.inf
+        scores = scores if allowed is None else scores[:, self.facts.tensor(allowed)]
         values, places = (x.cpu().numpy() for x in scores.topk(min(top, scores.shape[1])))
         rows, ranks = np.nonzero(values > -np.inf)
         triples = queries[rows]
@@ -78,9 +80,9 @@ class Answers:
         triples = queries[rows]
         triples[:, 1] = np.tile(relations, len(queries))
         if not self.include_known:
-            is_new = self.ranker.splits(triples) == ""
+            is_new = self.facts.splits(triples) == ""
             rows, triples = rows[is_new], triples[is_new]
-        x = features(self.ranker, triples)
+        x = features(self.ranker, self.facts, triples)
         order = np.lexsort((-(x @ self.calibration()["ranking"]), rows))
         order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < top]
         return self.ranked(triples[order], x[order]).set_axis(rows[order])
@@ -116,7 +118,7 @@ class Answers:
         width = max(
             min(top, len(self.vocabulary.entities.labels)), len(self.vocabulary.relations.labels) * (1 in columns)
         )
-        size = max(1, min(self.ranker.batch_size, ROWS // width))
+        size = max(1, min(self.ranker.chunks.size, ROWS // width))
         for start in range(0, len(labels), size):
             part = slice(start, start + size)
             ids = np.where(given[part], self.vocabulary.ids(labels[part]), 0)
@@ -138,6 +140,6 @@ class Answers:
             part = labels[start : start + ROWS]
             ids = self.vocabulary.ids(part)
             rows = np.flatnonzero((ids != UNKNOWN).all(axis=1))
-            scores = self.ranker.triple_scores(self.ranker.tensor(ids[rows])).cpu().numpy()
+            scores = self.ranker.triple_scores(self.facts.tensor(ids[rows])).cpu().numpy()
             frame = self.frame(ids[rows], scores, 2).set_axis(rows)
             yield self._with_gaps([frame], part, self._notes(ids, np.ones_like(ids, bool))).reset_index(drop=True)

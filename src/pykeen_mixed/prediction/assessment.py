@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pykeen.constants import TARGET_TO_INDEX
 
-from pykeen_mixed.data.answers import AnswerIndex
-from pykeen_mixed.data.reading import as_path, read_triples
-from pykeen_mixed.data.rows import ROLES
-from pykeen_mixed.data.sources import load_graph
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.evaluation.ranks import filtered_ranks
+from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.graph.readers.reading import as_path, read_triples
+from pykeen_mixed.graph.readers.rows import ROLES
+from pykeen_mixed.graph.sources import load_graph
 from pykeen_mixed.prediction.labels import UNKNOWN, Vocabulary
-from pykeen_mixed.prediction.ranker import SIDES, Ranker
+from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranks import SIDES, rank_split
 
 
 class Evaluation(NamedTuple):
@@ -38,39 +40,40 @@ def _grouped(ranks: pd.DataFrame, *names: str) -> pd.DataFrame:
     return pd.DataFrame([{**dict(zip(names, key, strict=True)), **_metrics(group)} for key, group in groups])
 
 
-def triples_to_rank(ranker: Ranker, data: Any, split: str, **reading: Any) -> np.ndarray:
+def triples_to_rank(own: Graph, data: Any, split: str, **reading: Any) -> np.ndarray:
     """The labels ``(m, 3)`` of a file or a frame, or of one split of a folder, a data set or the run's own graph."""
     if split not in ("valid", "test"):
         raise InputError(f"split must be 'valid' or 'test', not {split!r}")
     if data is not None and (not isinstance(data, str | os.PathLike) or as_path(data).is_file()):
         return read_triples(data, **reading)
-    graph = ranker.graph if data is None else load_graph(data, **reading)
+    graph = own if data is None else load_graph(data, **reading)
     if not len(triples := getattr(graph, split)):
         owner = "the run" if data is None else data
         raise InputError(f"{owner} has no {split} split; give a file of triples that the model did not train on")
     return graph.labelled(triples)
 
 
-def assess(ranker: Ranker, vocabulary: Vocabulary, labels: np.ndarray, candidates: list[str] | None) -> Evaluation:
+def assess(
+    ranker: Ranker, facts: Facts, vocabulary: Vocabulary, labels: np.ndarray, candidates: list[str] | None
+) -> Evaluation:
     """Rank both ends of the triples that the model did not train on, filtered by them and by every split."""
     ids = vocabulary.ids(labels)
     has_ids, splits = (ids != UNKNOWN).all(axis=1), np.full(len(ids), "", object)
-    splits[has_ids] = ranker.splits(ids[has_ids])
+    splits[has_ids] = facts.splits(ids[has_ids])
     if not (held_out := splits != "train").any():
         raise InputError("the model trained on every one of these triples, so they cannot test it; give others")
     labels, ids, has_ids = labels[held_out], ids[held_out], has_ids[held_out]
     allowed = None if candidates is None else vocabulary.entities.among(candidates)
-    among = None if allowed is None else ranker.tensor(allowed)
-    graph, frames = ranker.graph, []
-    known = ranker.tensor(np.concatenate([graph.train, graph.valid, graph.test, ids[has_ids]]))
-    for column, side in SIDES.items():
-        asked = np.ones(len(ids), bool)
+    among = None if allowed is None else facts.tensor(allowed)
+    graph, frames = facts.graph, []
+    known = facts.index(graph.train, graph.valid, graph.test, ids[has_ids])
+    for side in SIDES:
+        column, asked = TARGET_TO_INDEX[side], np.ones(len(ids), bool)
         if candidates is not None and allowed is not None:
             asked = np.isin(ids[:, column], allowed) | pd.Index(labels[:, column]).isin(candidates)
         ranks = np.full(len(ids), np.nan)
         if (rows := asked & has_ids).any():
-            index = AnswerIndex(known, column)
-            ranked = filtered_ranks(ranker.model, ranker.tensor(ids[rows]), side, index, candidates=among)
+            ranked = rank_split(ranker, facts.tensor(ids[rows]), known, [side], candidates=among)[side]
             ranks[rows] = ranked.realistic.cpu().numpy()
         frames.append(pd.DataFrame(labels, columns=ROLES).assign(side=side, rank=ranks)[asked])
     table = pd.concat(frames).sort_index(kind="stable")

@@ -14,10 +14,11 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
-from pykeen_mixed.data.wording import count
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.prediction.labels import UNKNOWN
-from pykeen_mixed.prediction.ranker import Ranker
+from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.wording import count
 
 FEWEST = 20
 """The fewest true and false examples from which weights are fitted."""
@@ -31,34 +32,34 @@ UNFITTED = {"ranking": _PRIOR.tolist(), "shortlist": _PRIOR[_TAIL_ONLY].tolist()
 """What ranks across queries where too little was held out. It gives no probability."""
 
 
-def answer_counts(ranker: Ranker, triples: Tensor, column: int) -> Tensor:
+def answer_counts(facts: Facts, queries: Tensor) -> Tensor:
     """The two features ``(m, 2)`` that a query's training answers give."""
-    counts = ranker.trained[column].ranges(triples)[1]
+    counts = facts.trained.ranges(queries)[1]
     return torch.stack([counts.log1p(), counts == 0], dim=1)
 
 
 @torch.inference_mode()
-def _side_features(ranker: Ranker, triples: Tensor, column: int) -> Tensor:
-    keys, order = (triples[:, 1] * ranker.model.num_entities + triples[:, 2 - column]).sort()
+def _side_features(ranker: Ranker, facts: Facts, edges: Tensor) -> Tensor:
+    keys, order = (edges[:, 1] * ranker.num_entities + edges[:, 0]).sort()
     _, query, sizes = keys.unique_consecutive(return_inverse=True, return_counts=True)
-    firsts, parts = sizes.cumsum(0) - sizes, []
-    for start in range(0, len(firsts), ranker.batch_size):  # each distinct query is scored once
-        batch = slice(start, start + ranker.batch_size)
-        scores = ranker.scores(triples[order[firsts[batch]]], column)
-        members = slice(int(firsts[start]), int(firsts[start] + sizes[batch].sum()))
-        rows = query[members] - start
-        own = scores[rows, triples[order[members], column]]
-        parts.append(torch.stack([own - scores.logsumexp(dim=1)[rows], own], dim=1))
-    scored = torch.cat(parts)[order.argsort()]
-    return torch.cat([scored[:, :1], answer_counts(ranker, triples, column), scored[:, 1:]], dim=1)
+    bounds, ordered = [0, *sizes.cumsum(0).tolist()], edges[order]
+
+    def scored(part: slice) -> Tensor:  # each distinct query once
+        scores, members = ranker.scores(ordered[bounds[part]]), slice(bounds[part.start], bounds[part.stop])
+        rows = query[members] - part.start
+        own = scores[rows, ordered[members, 2]]
+        return torch.stack([own - scores.logsumexp(dim=1)[rows], own], dim=1)
+
+    found = torch.cat(list(ranker.chunks.map(scored, len(sizes))))[order.argsort()]
+    return torch.cat([found[:, :1], answer_counts(facts, edges), found[:, 1:]], dim=1)
 
 
-def features(ranker: Ranker, triples: np.ndarray) -> np.ndarray:
+def features(ranker: Ranker, facts: Facts, triples: np.ndarray) -> np.ndarray:
     """The features ``(m, 10)`` of triples ``(m, 3)``."""
     if not len(triples):
         return np.empty((0, len(_PRIOR)))
-    sides = [_side_features(ranker, ranker.tensor(triples), column).cpu().numpy() for column in (2, 0)]
-    odd_loops = (triples[:, 0] == triples[:, 2]) & ~ranker.has_loops[triples[:, 1]]
+    sides = [_side_features(ranker, facts, facts.edges(triples, column)).cpu().numpy() for column in (2, 0)]
+    odd_loops = (triples[:, 0] == triples[:, 2]) & ~facts.has_loops[triples[:, 1]]
     return np.column_stack([*sides, odd_loops, np.ones(len(triples))])
 
 
@@ -82,55 +83,57 @@ def _fit(x: np.ndarray, is_true: np.ndarray, counts: np.ndarray, prior: np.ndarr
 
 
 @torch.inference_mode()
-def _unknown_triples(ranker: Ranker, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _unknown_triples(ranker: Ranker, facts: Facts, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An importance sample of the triples in no split, and how many of them each stands for.
 
     Nearly all are far from true, so half of the queries come from training and most answers from the model.
     """
-    graph, entities = ranker.graph, ranker.model.num_entities
+    graph, entities = facts.graph, ranker.num_entities
     relations = np.unique(graph.valid[:, 1])
     size = int(np.clip(2**26 // entities, 2000, 20_000))
     queries = np.stack([rng.integers(entities, size=size), rng.choice(relations, size), np.zeros(size, int)], axis=1)
     train = graph.train[np.isin(graph.train[:, 1], relations)]
     share = 0.5 if len(train) else 0.0
     queries[: int(share * size)] = train[rng.integers(max(1, len(train)), size=int(share * size))]
-    answers = ranker.trained[2].ranges(ranker.tensor(queries))[1].cpu().numpy()
+    edges, points = facts.edges(queries), rng.random((size, _DRAWS))
+    answers = facts.trained.ranges(edges)[1].cpu().numpy()
     chance = (1 - share) / (entities * len(relations)) + share * answers / max(1, len(train))
-    drawn, chances = [], []
-    for batch in ranker.tensor(queries).split(ranker.batch_size):
-        known = ranker.known[2].pairs(batch)
-        scores = ranker.scores(batch, 2)
-        scores[known] = torch.finfo(scores.dtype).min
+
+    def draw(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        scores = ranker.scores(edges[part])
+        scores[facts.known.answers(edges[part])] = torch.finfo(scores.dtype).min
         proposal = scores.softmax(dim=1).mul_(0.75).add_(0.25 / entities)
-        points = torch.tensor(rng.random((len(batch), _DRAWS))).to(proposal)
-        tails = torch.searchsorted(proposal.cumsum(dim=1), points).clamp_max(entities - 1)
-        drawn.append(tails.cpu().numpy())
-        chances.append(proposal.gather(1, tails).cpu().numpy())
+        tails = torch.searchsorted(proposal.cumsum(dim=1), torch.tensor(points[part]).to(proposal)).clamp_max(
+            entities - 1
+        )
+        return tails.cpu().numpy(), proposal.gather(1, tails).cpu().numpy()
+
+    drawn, chances = zip(*ranker.chunks.map(draw, size), strict=True)
     triples = np.repeat(queries, _DRAWS, axis=0)
     triples[:, 2] = np.concatenate(drawn).ravel()
     counts = 1 / (len(triples) * np.repeat(chance, _DRAWS) * np.concatenate(chances).ravel())
-    is_unknown = ranker.splits(triples) == ""
+    is_unknown = facts.splits(triples) == ""
     return triples[is_unknown], counts[is_unknown]
 
 
-def _held_out(ranker: Ranker) -> np.ndarray:
-    return ranker.graph.valid[ranker.splits(ranker.graph.valid) == "valid"]
+def _held_out(facts: Facts) -> np.ndarray:
+    return facts.graph.valid[facts.splits(facts.graph.valid) == "valid"]
 
 
-def fit(ranker: Ranker) -> dict[str, Any]:
+def fit(ranker: Ranker, facts: Facts) -> dict[str, Any]:
     """Weights that tell validation triples from all triples in no split.
 
     ``ranking`` uses both sides. ``shortlist`` uses the first three features and a constant, and so needs only one
     pass over the graph. ``probability`` comes with what it ``assumes``.
     """
-    valid, rng = _held_out(ranker), np.random.default_rng(0)
+    valid, rng = _held_out(facts), np.random.default_rng(0)
     if len(valid) < FEWEST:
         return dict(UNFITTED)
     true = rng.permutation(valid)[:_MOST_TRUE]
-    false, counts = _unknown_triples(ranker, rng)
+    false, counts = _unknown_triples(ranker, facts, rng)
     if len(false) < FEWEST:
         return dict(UNFITTED)
-    x, is_true = features(ranker, np.concatenate([true, false])), np.arange(len(true) + len(false)) < len(true)
+    x, is_true = features(ranker, facts, np.concatenate([true, false])), np.arange(len(true) + len(false)) < len(true)
     counts = np.concatenate([np.full(len(true), len(valid) / len(true)), counts])
     ranking = _fit(x, is_true, counts, _PRIOR)
     return {
@@ -142,15 +145,15 @@ def fit(ranker: Ranker) -> dict[str, Any]:
     }
 
 
-def usable_negatives(ranker: Ranker, negatives: np.ndarray) -> np.ndarray:
+def usable_negatives(facts: Facts, negatives: np.ndarray) -> np.ndarray:
     """The distinct false triples that have ids and are in no split, if they and the validation triples suffice."""
-    if len(_held_out(ranker)) < FEWEST:
+    if len(_held_out(facts)) < FEWEST:
         raise InputError(
             f"negatives are weighed against at least {FEWEST} validation triples, which this run lacks; "
             "with --refit, give them to train"
         )
     false = negatives[(negatives != UNKNOWN).all(axis=1)]
-    false = np.unique(false[ranker.splits(false) == ""], axis=0)
+    false = np.unique(false[facts.splits(false) == ""], axis=0)
     if len(false) < FEWEST:
         raise InputError(
             f"only {len(false)} of {count(len(negatives), 'negative')} have known labels and are no known facts; "
@@ -159,10 +162,10 @@ def usable_negatives(ranker: Ranker, negatives: np.ndarray) -> np.ndarray:
     return false
 
 
-def fit_to_negatives(ranker: Ranker, false: np.ndarray) -> dict[str, Any]:
+def fit_to_negatives(ranker: Ranker, facts: Facts, false: np.ndarray) -> dict[str, Any]:
     """The ``probability`` that tells validation triples from triples known to be false, and what it ``assumes``."""
-    true = _held_out(ranker)
-    x, is_true = features(ranker, np.concatenate([true, false])), np.arange(len(true) + len(false)) < len(true)
+    true = _held_out(facts)
+    x, is_true = features(ranker, facts, np.concatenate([true, false])), np.arange(len(true) + len(false)) < len(true)
     return {
         "probability": _fit(x, is_true, np.ones(len(x)), _PRIOR),
         "assumes": f"The probability assumes that a triple is drawn like the {len(true):,} validation triples and the "

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pykeen_mixed.data.graph import Graph
-from pykeen_mixed.data.reading import read_labels
-from pykeen_mixed.data.rows import ROLES
-from pykeen_mixed.data.wording import count, listing, nearest
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.graph.readers.reading import read_labels
+from pykeen_mixed.graph.readers.rows import ROLES
+from pykeen_mixed.wording import count, listing, nearest
 
 logger = logging.getLogger(__name__)
 

@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pykeen_mixed.data.columns import Columns
-from pykeen_mixed.data.reading import read_rows
-from pykeen_mixed.data.wording import count
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.models import MixedSum
+from pykeen_mixed.graph.readers.columns import Columns
+from pykeen_mixed.graph.readers.reading import read_rows
+from pykeen_mixed.models.components import Component, distances
+from pykeen_mixed.models.declarations import declared
 from pykeen_mixed.prediction.answers import Answers
 from pykeen_mixed.prediction.assessment import Evaluation, assess, triples_to_rank
 from pykeen_mixed.prediction.calibration import fit, fit_to_negatives, usable_negatives
 from pykeen_mixed.prediction.export import export
 from pykeen_mixed.prediction.labels import Labels, Vocabulary, as_list
 from pykeen_mixed.prediction.missing import most_likely
-from pykeen_mixed.prediction.ranker import Ranker
-from pykeen_mixed.prediction.spaces import Component, components_of, distances, terms_of
-from pykeen_mixed.store.runs import Run
+from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.runs.run import Run
+from pykeen_mixed.wording import count
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,12 @@ class Predictor(Run):
     @cached_property
     def ranker(self) -> Ranker:
         """Scores by id."""
-        return Ranker(self.model, self.graph)
+        return Ranker(self.model, keeps=True)
+
+    @cached_property
+    def facts(self) -> Facts:
+        """The triples of the graph."""
+        return Facts(self.graph, self.model.device)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -63,13 +69,13 @@ class Predictor(Run):
         false = None
         if negatives is not None:
             labels = read_rows(negatives, columns=columns, encoding=encoding)
-            false = usable_negatives(self.ranker, self.vocabulary.ids(labels))
+            false = usable_negatives(self.facts, self.vocabulary.ids(labels))
             if skipped := len(labels) - len(false):
                 logger.warning("Left out %s: repeats, known facts or unknown labels.", count(skipped, "negative"))
         if self.calibration is None:
-            self.calibration = fit(self.ranker)
+            self.calibration = fit(self.ranker, self.facts)
         if false is not None:
-            self.calibration = {**self.calibration, **fit_to_negatives(self.ranker, false)}
+            self.calibration = {**self.calibration, **fit_to_negatives(self.ranker, self.facts, false)}
         return self.calibration
 
     @property
@@ -78,7 +84,7 @@ class Predictor(Run):
         return self.calibrate().get("assumes")
 
     def _answers(self, shares: bool, probability: bool, include_known: bool) -> Answers:
-        return Answers(self.ranker, self.vocabulary, self.calibrate, shares, probability, include_known)
+        return Answers(self.ranker, self.facts, self.vocabulary, self.calibrate, shares, probability, include_known)
 
     def predict(
         self,
@@ -164,13 +170,13 @@ class Predictor(Run):
         if relation is not None:
             relations = np.array([names.relations.require(relation)])
         ids = entities, relations, entities
-        return answers.ranked(*most_likely(self.ranker, self.calibrate(), ids, _positive(top), progress))
+        return answers.ranked(*most_likely(self.ranker, self.facts, self.calibrate(), ids, _positive(top), progress))
 
     @cached_property
     def _spaces(self) -> list[list[Component]]:
-        terms = terms_of(self.model.eval())
-        unused = isinstance(self.model, MixedSum) and not self.model.curved_weight
-        return [components_of(term) for term in (terms[:1] if unused else terms)]
+        if not (terms := declared(self.model).terms(used=True)):
+            raise InputError(f"{type(self.model).__name__} has no entity vectors")
+        return [term.components() for term in terms]
 
     def neighbours(self, entity: str, *, top: int = 10, candidates: Labels | None = None) -> pd.DataFrame:
         """The nearest other entities in the model's geometry, with the distance in each component."""
@@ -195,8 +201,8 @@ class Predictor(Run):
         Triples that the model trained on are left out. With ``candidates``, so is a query whose answer is not one.
         """
         allowed = None if candidates is None else as_list(candidates, encoding)
-        labels = triples_to_rank(self.ranker, data, split, columns=columns, encoding=encoding)
-        return assess(self.ranker, self.vocabulary, labels, allowed)
+        labels = triples_to_rank(self.graph, data, split, columns=columns, encoding=encoding)
+        return assess(self.ranker, self.facts, self.vocabulary, labels, allowed)
 
     def export(self, directory: str | os.PathLike, *, format: str = "npz", coordinates: str | None = None) -> Path:
         """Write the vectors with their labels to a new folder, as ``npz``, ``parquet``, ``tsv`` or ``csv``.

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pykeen_mixed.presets.catalogue import published
-from pykeen_mixed.presets.records import Experiment, mean_of
+from pykeen_mixed.recipes.presets import published
+from pykeen_mixed.reproduction.records import Experiment, mean_of
 
 MISSING = "not measured"
 _HITS = ("hits_at_1", "hits_at_3", "hits_at_10")
@@ -116,7 +116,7 @@ def parameters(rows: list[Row]) -> str:
 
     lines = []
     for row in rows:
-        entities, relations = published()["sizes"][row.dataset]
+        entities, relations, _ = published()["sizes"][row.dataset]
         sizes = KGInfo(entities, relations, create_inverse_triples=True)
         model = model_resolver.make(row.label, row.settings["model_kwargs"], triples_factory=sizes, random_seed=0)
         theirs = published()["parameters"][row.dataset][row.label]

@@ -41,8 +41,8 @@ def _words(row: layouts.Row) -> set[str]:
     return set(f"{row.dataset} {row.kind} {row.label} {size}".lower().replace(",", "").split())
 
 
-def write_table(name: str, folder: Path, out: Path) -> str:
-    """Write ``NAME.md``, and ``NAME.png`` for a figure, from the records in ``folder``; return the Markdown."""
+def render_table(name: str, folder: Path | None, out: Path) -> str:
+    """Write ``NAME.md``, and ``NAME.png`` for a figure, from ``folder``'s records or ours; return the Markdown."""
     table = TABLES[name]
     rows = [row._replace(records=row.experiment.records(folder) if row.experiment else ()) for row in table.rows()]
     text = table.layout(rows)

@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from pykeen.constants import TARGET_TO_INDEX
 from pykeen.models import Model
-from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 
-from pykeen_mixed.data.answers import AnswerIndex
-from pykeen_mixed.data.graph import Graph
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.evaluation.ranks import filtered_ranks
-from pykeen_mixed.experiments.run import pipeline
-from pykeen_mixed.models import MixedSum, ScoreModel
-from pykeen_mixed.presets.records import Experiment
+from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.pipelines.pipeline import pipeline
+from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranks import rank_split, reciprocal_ranks
+from pykeen_mixed.reproduction.records import Experiment
 
 
 def hardware(device: torch.device) -> str:
@@ -43,13 +42,12 @@ def source_of(dataset: str, data: Path | None) -> str | Path:
 
 def _test_ranks(model: Model, graph: Graph) -> np.ndarray:
     """Of the heads and of the tails, ``(2, m)``."""
-    splits = [torch.as_tensor(x, device=model.device) for x in (graph.train, graph.valid, graph.test)]
-    known = {side: AnswerIndex(torch.cat(splits), TARGET_TO_INDEX[side]) for side in (LABEL_HEAD, LABEL_TAIL)}
-    return np.array([filtered_ranks(model, splits[2], *side).realistic.tolist() for side in known.items()])
+    facts = Facts(graph, model.device)
+    return 1 / reciprocal_ranks(rank_split(Ranker(model), facts.tensor(graph.test), facts.known)).cpu().numpy()
 
 
 def _hits_by_relation(model: Model, graph: Graph) -> dict[str, float]:
-    hits, relations = _test_ranks(model, graph) <= 10, graph.test[:, 1]
+    hits, relations = _test_ranks(model, graph) < 10.25, graph.test[:, 1]
     return {graph.relations[r]: hits[:, relations == r].mean() for r in np.unique(relations)}
 
 
@@ -74,12 +72,11 @@ def run(
     assert graph is not None
     if by_relation:
         record["hits_at_10_by_relation"] = _hits_by_relation(model, graph)
-    if isinstance(model, ScoreModel) and model.vacancies is not None:
-        model.vacancies.reset_parameters()
+    if (vacancies := declared(model).vacancies) is not None:
+        vacancies.reset_parameters()
         record["mrr_without_vacancy_bias"] = (1 / _test_ranks(model, graph)).mean()
-    if isinstance(model, MixedSum):
-        model.curved_weight = 0.0
-        record["mrr_of_base"] = (1 / _test_ranks(model, graph)).mean()
+    if len(terms := declared(model).terms()) > 1:
+        record["mrr_of_base"] = (1 / _test_ranks(terms[0].subject, graph)).mean()
     path = experiment.path(folder, seed)
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")

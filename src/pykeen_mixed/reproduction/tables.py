@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pykeen_mixed.presets.catalogue import KINDS, presets, published
-from pykeen_mixed.presets.records import Experiment
+from pykeen_mixed.recipes.presets import KINDS, presets, published
 from pykeen_mixed.reproduction import layouts
 from pykeen_mixed.reproduction.layouts import Row
+from pykeen_mixed.reproduction.records import Experiment
 
 DATASETS = ("WN18RR", "FB15k-237", "YAGO3-10")
 _M2GNN = ("MuRE", "MuRP", "MuRS", "MuRMP", "MuRMP-autoK", "MuRMP-autoT", "MuRMP-autoKT", "M2GNN")

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.scoring.products import inner
+from pykeen_mixed.scoring.matmul import inner
 
 Rows = Sequence[Tensor]
 """One tensor for each representation of an entity or a relation, all with the same leading shape."""

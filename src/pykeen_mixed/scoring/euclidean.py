@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from pykeen.nn import modules
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
 
+from pykeen_mixed.adapters.modules import NormBase
 from pykeen_mixed.geometry.numerics import root
 from pykeen_mixed.geometry.stereographic import dot
 from pykeen_mixed.scoring.base import Form, Prepared, Rows, Score
-from pykeen_mixed.scoring.products import linear
+from pykeen_mixed.scoring.matmul import linear
 
 
 def _complex_product(r: Tensor, x: Tensor, conjugate: bool = False) -> Tensor:
@@ -139,7 +139,7 @@ class _MuRE(StockScore):
         return Form(self.head_queries, self._head_candidates, self.combine)
 
 
-class _AnyBatchNorm(_NormBase):
+class _AnyBatchNorm(NormBase):
     """``nn.BatchNorm1d`` with the same state, which takes a single row under its running statistics."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -173,7 +173,7 @@ class _TuckER(StockScore):
         return linear((x.unsqueeze(-1) * r.unsqueeze(-2)).flatten(-2), core.flatten(0, 1).T)
 
     @staticmethod
-    def _running(norm: _NormBase | None) -> tuple[Any, Any]:
+    def _running(norm: NormBase | None) -> tuple[Any, Any]:
         """Scale and shift of a batch norm under its running statistics."""
         if norm is None:
             return 1.0, 0.0
@@ -181,7 +181,7 @@ class _TuckER(StockScore):
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         return scale, norm.bias - scale * norm.running_mean.clone()
 
-    def _normalize(self, norm: _NormBase | None, x: Tensor) -> Tensor:
+    def _normalize(self, norm: NormBase | None, x: Tensor) -> Tensor:
         if norm is not None and norm.training and x.numel() > x.shape[-1]:
             return norm(x.reshape(-1, x.shape[-1])).view(x.shape)
         scale, shift = self._running(norm)  # a single row has no statistics of its own

@@ -10,7 +10,7 @@ from torch import Tensor
 from pykeen_mixed.geometry.signature import KINDS, ProductSpace, component_names
 from pykeen_mixed.geometry.stereographic import Ambient, Space, dot
 from pykeen_mixed.scoring.base import Form, Prepared, Rows, Score, join, nested
-from pykeen_mixed.scoring.products import inner
+from pykeen_mixed.scoring.matmul import inner
 from pykeen_mixed.scoring.transforms import multiply, squared_moduli
 
 

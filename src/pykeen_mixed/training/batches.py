@@ -8,8 +8,8 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
-from pykeen_mixed.data.answers import AnswerIndex, expand_ranges
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.graph.edges import EdgeIndex, as_edges, both_ways, expand_ranges
 from pykeen_mixed.team import team
 
 
@@ -38,20 +38,17 @@ class Batches:
     def __init__(self, triples: Tensor, model: Model, batch_size: int, negatives: int | None, labels: bool) -> None:
         if not len(triples):
             raise InputError("there are no triples to train on")
-        self.triples = triples.to(model.device)
-        if model.use_inverse_triples:
-            invert = model.relation_inverter.map
-            self.triples = torch.cat([invert(self.triples), invert(self.triples, invert=True).flip(1)])
-        self.num_entities = model.num_entities
-        columns = (2,) if model.use_inverse_triples else (2, 0)
-        self.negatives = None if negatives is None else -(-negatives // len(columns))
-        self.answers = [AnswerIndex(self.triples, column) for column in columns] if labels else []
-        if len(self.answers) == 1:
-            self.triples = self.answers[0].representatives()
+        triples, self.has_inverse_ids = triples.to(model.device), model.use_inverse_triples
+        self.triples = both_ways(triples) if self.has_inverse_ids else triples
+        self.num_entities, sides = model.num_entities, 1 if self.has_inverse_ids else 2
+        self.negatives = None if negatives is None else -(-negatives // sides)
+        self.index = EdgeIndex(triples, model.num_entities, model.num_real_relations) if labels else None
+        if self.index is not None and self.has_inverse_ids:
+            self.triples = self.index.groups()[0]
         self.team = team()
         self.batch_size = -(-min(batch_size, len(self.triples)) // self.team.size)
         """Of this process."""
-        self.scores_per_query = len(columns) * (self.negatives or self.num_entities)
+        self.scores_per_query = sides * (self.negatives or self.num_entities)
 
     def __len__(self) -> int:
         return -(-len(self.triples) // (self.batch_size * self.team.size))
@@ -64,16 +61,16 @@ class Batches:
         if self.negatives is not None:
             negatives = torch.randint(self.num_entities, (*shape, self.negatives), device=device)
             return map(Batch, triples, negatives[:, self.team.rank])
-        return self._labelled(triples) if self.answers else map(Batch, triples)
+        return map(Batch, triples) if self.index is None else self._labelled(triples, self.index)
 
-    def _labelled(self, triples: Tensor) -> Iterator[Batch]:
-        # The numbers of answers are read back once for the epoch, so that no step waits for the device.
-        ranges = [[x.view(triples.shape[:2]) for x in index.ranges(triples.flatten(0, 1))] for index in self.answers]
-        totals = [counts.sum(dim=1).tolist() for _, counts in ranges]
-        shape = self.batch_size, len(self.answers), self.num_entities
+    def _labelled(self, triples: Tensor, index: EdgeIndex) -> Iterator[Batch]:
+        sides = (
+            [triples] if self.has_inverse_ids else [as_edges(triples.flatten(0, 1), x).view_as(triples) for x in (2, 0)]
+        )
+        starts, counts = index.ranges(torch.stack(sides, dim=2).flatten(1, 2))
+        totals = counts.sum(dim=1).tolist()  # read back once for the epoch, so that no step waits for the device
         for step, batch in enumerate(triples):
-            labels = torch.zeros(shape, dtype=torch.bool, device=triples.device)
-            for side, (index, (starts, counts)) in enumerate(zip(self.answers, ranges, strict=True)):
-                rows, positions = expand_ranges(starts[step], counts[step], totals[side][step])
-                labels[rows, side, index.answers[positions]] = True
-            yield Batch(batch, labels=labels)
+            labels = torch.zeros(len(starts[step]), self.num_entities, dtype=torch.bool, device=triples.device)
+            rows, positions = expand_ranges(starts[step], counts[step], totals[step])
+            labels[rows, index.keys[positions] % self.num_entities] = True
+            yield Batch(batch, labels=labels.unflatten(0, (len(batch), -1)))

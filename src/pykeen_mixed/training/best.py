@@ -9,13 +9,7 @@ import torch
 from pykeen.stoppers import EarlyStopper, Stopper
 from torch import Tensor, nn
 
-
-def forget_encodings(model: nn.Module) -> None:
-    """R-GCN and CompGCN keep the encoding that scoring cached. It has no gradient, and outlives loaded weights."""
-    for module in model.modules():
-        for name in ("enriched_embeddings", "enriched_representations"):
-            if getattr(module, name, None) is not None:
-                setattr(module, name, None)
+from pykeen_mixed.models.scorer import forget_encodings
 
 
 class BestWeights:

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from pykeen.stoppers import Stopper
-from pykeen.training import TrainingLoop
 from pykeen.training.callbacks import (
     GradientAbsClippingTrainingCallback,
     GradientNormClippingTrainingCallback,
@@ -19,12 +18,13 @@ from pykeen.training.callbacks import (
 )
 from pykeen.training.training_loop import NonFiniteLossError
 from pykeen.triples import CoreTriplesFactory
-from torch.utils._pytree import tree_map_only
 from tqdm.auto import tqdm
 
+from pykeen_mixed.adapters.loops import OpenLoop, restore
+from pykeen_mixed.adapters.tensors import tree_map_only
 from pykeen_mixed.errors import InputError, MixedError
-from pykeen_mixed.models.scorer import explain_non_finite
-from pykeen_mixed.training.best import BestWeights, forget_encodings
+from pykeen_mixed.models.scorer import explain_non_finite, forget_encodings
+from pykeen_mixed.training.best import BestWeights
 
 Epoch = Callable[[int], float]
 """Trains the epoch with this number and returns its mean loss."""
@@ -34,7 +34,7 @@ class DivergedError(NonFiniteLossError, MixedError):
     """The loss of an epoch, or a weight after it, is NaN or infinite."""
 
 
-class EpochLoop(TrainingLoop):
+class EpochLoop(OpenLoop):
     """Runs the epochs of a subclass. Unlike PyKEEN, it keeps the optimiser as given, and ends on the best weights."""
 
     on_start: Callable[[], None] | None = None
@@ -74,7 +74,8 @@ class EpochLoop(TrainingLoop):
 
     def load_state_dict(self, state: Mapping[str, Any], stopper: Stopper) -> None:
         """Go on from a :meth:`state_dict`, whose tensors are copied."""
-        self.losses_per_epochs, self._epoch = list(state["losses"]), len(state["losses"])
+        self.losses_per_epochs = list(state["losses"])
+        self.position = len(state["losses"]), state["stopper"].get("stopped", False)
         saved = tree_map_only(torch.Tensor, torch.clone, state["optimizer"])
         for old, new in zip(saved["param_groups"], self.optimizer.param_groups, strict=True):
             old["fused"] = new.get("fused")  # it depends on the device
@@ -82,8 +83,7 @@ class EpochLoop(TrainingLoop):
         if self.lr_scheduler is not None:
             self.lr_scheduler.load_state_dict(state["scheduler"])
         if state["stopper"]:
-            stopper._write_from_summary_dict(**state["stopper"])
-            self._should_stop = state["stopper"]["stopped"]
+            restore(stopper, state["stopper"])
         self.best.epoch, self.best.state = tree_map_only(torch.Tensor, torch.clone, state["best"])
         torch.set_rng_state(state["random"]["cpu"].clone())
         if self.device.type == "cuda" and "cuda" in state["random"]:
@@ -94,7 +94,7 @@ class EpochLoop(TrainingLoop):
         if options.get("continue_training"):
             return
         self.model.reset_parameters_()
-        self.losses_per_epochs, self._epoch, self.best = [], 0, BestWeights(self.model)
+        self.losses_per_epochs, self.position, self.best = [], (0, False), BestWeights(self.model)
         rates, schedule = self._start
         if self.lr_scheduler is not None:
             self.lr_scheduler.load_state_dict(copy.deepcopy(schedule))
@@ -120,7 +120,7 @@ class EpochLoop(TrainingLoop):
     def _diverged(self, what: str, epoch: int) -> DivergedError:
         return DivergedError(f"{what} is not finite in epoch {epoch}: {explain_non_finite(self.model)}")
 
-    def _train(  # type: ignore[override]
+    def run(
         self, triples_factory: CoreTriplesFactory, num_epochs: int = 1, stopper: Stopper | None = None, **options: Any
     ) -> list[float] | None:
         if self.optimizer is None:
@@ -135,15 +135,16 @@ class EpochLoop(TrainingLoop):
                 self.on_start()
                 self.on_start = None
             bar = {"desc": f"Training on {self.device}", "unit": "epoch", "disable": not options.get("use_tqdm", True)}
+            done, stopped = self.position
             epochs = tqdm(
-                () if self._should_stop else range(self._epoch + 1, num_epochs + 1),
-                **{**bar, "initial": self._epoch, "total": num_epochs, **(options.get("tqdm_kwargs") or {})},
+                () if stopped else range(done + 1, num_epochs + 1),
+                **{**bar, "initial": done, "total": num_epochs, **(options.get("tqdm_kwargs") or {})},
             )
             with epochs, self.best.watching(stopper, options):
                 self._run_epochs(epochs, train_epoch, callbacks, stopper, triples_factory, options)
         # No loss has seen the last step.
         if not all(x.sum().isfinite() or x.isfinite().all() for x in self.model.parameters()):
-            raise self._diverged("the last step", self._epoch)
+            raise self._diverged("the last step", self.position[0])
         callbacks.post_train(losses=self.losses_per_epochs)
         return self.losses_per_epochs
 
@@ -157,7 +158,7 @@ class EpochLoop(TrainingLoop):
         options: Mapping[str, Any],
     ) -> None:
         def save(path: Path) -> None:
-            self._save_state(path, stopper, self.best.write(options), triples_factory)
+            self.save_checkpoint(path, stopper, self.best.write(options), triples_factory)
 
         saved_at, status = time.monotonic(), {}
         for epoch in epochs:
@@ -168,7 +169,7 @@ class EpochLoop(TrainingLoop):
                 if options.get("checkpoint_on_failure_file_path"):
                     save(options["checkpoint_on_failure_file_path"])
                 raise
-            self._epoch = epoch
+            self.position = epoch, self.position[1]
             self.losses_per_epochs.append(loss)
             self.result_tracker.log_metrics({"loss": loss}, step=epoch)
             if isinstance(self.lr_scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
@@ -176,17 +177,17 @@ class EpochLoop(TrainingLoop):
             elif self.lr_scheduler is not None:
                 self.lr_scheduler.step()
             if stopper is not None and stopper.should_evaluate(epoch):
-                self._should_stop |= stopper.should_stop(epoch)
+                self.position = epoch, stopper.should_stop(epoch) or self.position[1]
                 self.best.update(stopper, epoch)
                 if results := getattr(stopper, "results", None):
                     status["validation"] = f"{results[-1]:.4f}"
             callbacks.post_epoch(epoch=epoch, epoch_loss=loss)
             epochs.set_postfix({"loss": f"{loss:.4g}", **status}, refresh=False)
-            last = self._should_stop or epoch == epochs.total
+            last = self.position[1] or epoch == epochs.total
             if options.get("save_checkpoints") and (
                 last or (time.monotonic() - saved_at) // 60 >= options["checkpoint_frequency"]
             ):
                 save(options["checkpoint_path"])
                 saved_at = time.monotonic()
-            if self._should_stop:
+            if self.position[1]:
                 break

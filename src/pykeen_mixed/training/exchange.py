@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from pykeen_mixed.adapters.tensors import sparse_rows
 from pykeen_mixed.team import Team
 
 
@@ -38,11 +39,12 @@ class GradientExchange:
         team, pieces = self.team, []
         # With an updater, each process touches another number of rows.
         counts = torch.zeros(len(tables), team.size, dtype=torch.long)
-        counts[:, team.rank] = torch.tensor([grad._nnz() for _, grad in tables])
+        counts[:, team.rank] = torch.tensor([len(sparse_rows(grad)[0]) for _, grad in tables])
         for (weight, grad), sizes in zip(tables, team.add_up(counts.to(team.device)).tolist(), strict=True):
-            ids, rows = grad._indices().new_empty(sum(sizes)), weight.new_empty(sum(sizes), *weight.shape[1:])
-            ids.split(sizes)[team.rank].copy_(grad._indices()[0])
-            torch.mul(grad._values(), self.scale, out=rows.split(sizes)[team.rank])
+            own_ids, own_rows = sparse_rows(grad)
+            ids, rows = own_ids.new_empty(sum(sizes)), weight.new_empty(sum(sizes), *weight.shape[1:])
+            ids.split(sizes)[team.rank].copy_(own_ids)
+            torch.mul(own_rows, self.scale, out=rows.split(sizes)[team.rank])
             pieces += [*enumerate(ids.split(sizes)), *enumerate(rows.split(sizes))]
             weight.grad = torch.sparse_coo_tensor(ids.unsqueeze(0), rows, weight.shape, check_invariants=False)
         team.spread(*pieces)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -16,10 +17,12 @@ from pykeen.triples import CoreTriplesFactory
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor
 
+from pykeen_mixed.adapters.compiler import Compiled
 from pykeen_mixed.errors import InputError
+from pykeen_mixed.memory import Chunks
 from pykeen_mixed.models.scorer import scorer_of
 from pykeen_mixed.team import team
-from pykeen_mixed.training.acceleration import CompiledObjective, ReplayedStep, worth_compiling
+from pykeen_mixed.training.acceleration import ReplayedStep, worth_compiling
 from pykeen_mixed.training.batches import Batch, Batches
 from pykeen_mixed.training.epochs import Epoch, EpochLoop
 from pykeen_mixed.training.exchange import GradientExchange, follow_leader
@@ -103,7 +106,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
     def _setup(self) -> tuple[Any, ...]:
         return *super()._setup(), self.negatives, self.n3, self.relation_prediction
 
-    def _create_training_data_loader(  # type: ignore[override]
+    def batches_of(  # type: ignore[override]
         self, triples_factory: CoreTriplesFactory, *, batch_size: int, sampler: str | None = None, **_: Any
     ) -> Batches:
         if sampler is not None:
@@ -134,11 +137,11 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         )
         return Step(
             scorer=scorer,
-            objective=CompiledObjective(objective) if compiled else objective.with_gradients,
+            objective=partial(Compiled(Objective.with_gradients), objective) if compiled else objective.with_gradients,
             regularizers=[module for module in self.model.modules() if isinstance(module, Regularizer)],
             predicts_relations=bool(self.relation_prediction),
             averages=self.loss.reduction == "mean",
-            chunk=chunk or math.ceil(batches.batch_size / parts),
+            chunks=Chunks(chunk or math.ceil(batches.batch_size / parts)),
         )
 
     def _training_step(
@@ -163,11 +166,16 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         # A constrainer or a regulariser replaces its tensors at each step, and a graph would keep the old ones.
         tables = (*scorer.entity_tables, *scorer.relation_tables)
         plain = not gradients.regularizers and all(type(x) is Embedding and x.constrainer is None for x in tables)
-        if self.cuda_graph and self.device.type == "cuda" and fixed_shapes and plain and exchange is None:
-            return ReplayedStep(step, self.optimizer)
-        return step
+        replays = self.cuda_graph and self.device.type == "cuda" and fixed_shapes and plain and exchange is None
+        run = ReplayedStep(step, self.optimizer) if replays else step
 
-    def _train_epoch(  # type: ignore[override]
+        def at_present_rates(batch: Batch) -> Tensor:
+            update_rows.read_rates()
+            return run(batch)
+
+        return at_present_rates
+
+    def train_epoch(
         self,
         batches: Iterable[Batch],
         callbacks: MultiTrainingCallback,
@@ -208,7 +216,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         self._begin(options)
         prefer_fused(self.optimizer, self.device)
         size = options.get("batch_size")
-        batches = self._create_training_data_loader(
+        batches = self.batches_of(
             triples_factory, batch_size=256 if size is None else size, sampler=options.get("sampler")
         )
         # A callback that looks at gradients before the step must see all of them.
@@ -220,7 +228,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         def train_epoch(epoch: int) -> float:
             drawn = iter(batches)  # from the random state that all processes share
             with sparse_gradients(self.model), team().own_randomness(self.device):
-                loss = self._train_epoch(drawn, callbacks, epoch)
+                loss = self.train_epoch(drawn, callbacks, epoch)
             follow_leader(team(), self.model)
             return loss
 

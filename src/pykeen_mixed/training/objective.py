@@ -12,7 +12,7 @@ from torch.nn import functional
 from pykeen_mixed.geometry.numerics import root
 from pykeen_mixed.models.scorer import add_self_loops
 from pykeen_mixed.scoring.base import Rows, Score
-from pykeen_mixed.scoring.products import linear
+from pykeen_mixed.scoring.matmul import linear
 
 Gradients = tuple[Tensor, tuple[Tensor | None, ...]]
 """A loss, and its gradient for each input that it depends on."""

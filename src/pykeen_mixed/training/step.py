@@ -1,6 +1,5 @@
 """From a batch to its loss and gradients."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,15 +8,13 @@ from typing import Any
 import torch
 from pykeen.regularizers import Regularizer
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pykeen_mixed.memory import is_out_of_memory
+from pykeen_mixed.adapters.tensors import tree_leaves, tree_map_only
+from pykeen_mixed.memory import Chunks
 from pykeen_mixed.models.scorer import Scorer
 from pykeen_mixed.scoring.base import as_real
 from pykeen_mixed.training.batches import Batch
 from pykeen_mixed.training.objective import Gradients, Queries, Shared
-
-logger = logging.getLogger(__name__)
 
 
 def _leaf(x: Tensor, rows: slice = slice(None)) -> Tensor:
@@ -30,10 +27,7 @@ def _trained(tree: Any) -> list[Tensor]:
 
 @dataclass
 class Step:
-    """Looks up a batch's rows once and evaluates the objective on them, in parts of at most ``chunk`` queries.
-
-    When memory runs out for a part, ``chunk`` is halved for good.
-    """
+    """Looks up a batch's rows once and evaluates the objective on them, in chunks of queries."""
 
     scorer: Scorer
     objective: Callable[[Queries, Shared, list[Tensor]], Gradients]
@@ -41,7 +35,7 @@ class Step:
     predicts_relations: bool
     averages: bool
     """Whether the loss is a mean over queries rather than a sum."""
-    chunk: int
+    chunks: Chunks
 
     def _look_up(self, batch: Batch) -> tuple[Queries, Shared]:
         scorer, size = self.scorer, len(batch.triples)
@@ -71,21 +65,16 @@ class Step:
         shared_leaves = tree_map_only(Tensor, _leaf, shared)
         weights = _trained(list(self.scorer.score.parameters()))
         common, common_leaves = _trained(shared) + weights, _trained(shared_leaves) + weights
-        size, start, losses, by_part = len(batch.triples), 0, [], []
+        losses, by_part = [], []
         summed: list[Any] = [None] * len(common)
-        while start < size:
-            part = tree_map_only(Tensor, partial(_leaf, rows=slice(start, start + self.chunk)), queries)
-            try:
-                loss, grads = self.objective(part, shared_leaves, common_leaves + _trained(part))
-            except (MemoryError, RuntimeError) as error:
-                if len(part.triples) == 1 or not is_out_of_memory(error):
-                    raise
-                self.chunk = -(-len(part.triples) // 2)
-                logger.warning("Memory ran out; scoring a batch in parts of %d.", self.chunk)
-                continue
-            start += len(part.triples)
-            if self.averages and len(part.triples) < size:
-                loss, grads = tree_map_only(Tensor, partial(torch.mul, other=len(part.triples) / size), (loss, grads))
+
+        def gradients(rows: slice) -> Gradients:
+            part = tree_map_only(Tensor, partial(_leaf, rows=rows), queries)
+            result = self.objective(part, shared_leaves, common_leaves + _trained(part))
+            share = len(part.triples) / len(batch.triples) if self.averages else 1
+            return result if share == 1 else tree_map_only(Tensor, partial(torch.mul, other=share), result)
+
+        for loss, grads in self.chunks.map(gradients, len(batch.triples)):
             losses.append(loss)
             summed = [new if old is None else old + new for old, new in zip(summed, grads, strict=False)]
             by_part.append(grads[len(common) :])

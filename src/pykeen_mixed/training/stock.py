@@ -11,8 +11,9 @@ from pykeen.training.training_loop import NonFiniteLossError, SubBatchingNotSupp
 from pykeen.triples import CoreTriplesFactory
 from pykeen.utils import get_batchnorm_modules
 
+from pykeen_mixed.adapters.loops import has_stock_epochs
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.training.best import forget_encodings
+from pykeen_mixed.models.scorer import forget_encodings
 from pykeen_mixed.training.epochs import Epoch, EpochLoop
 
 
@@ -56,9 +57,9 @@ class _StockSteps(EpochLoop):
             "sampler": options.get("sampler"),
         }
         drop_last = normalizes if options.get("drop_last") is None else options["drop_last"]
-        batches = self._create_training_data_loader(triples_factory, drop_last=drop_last, **loading)
+        batches = self.batches_of(triples_factory, drop_last=drop_last, **loading)
         if not len(batches):  # the only batch is short
-            batches = self._create_training_data_loader(triples_factory, drop_last=False, **loading)
+            batches = self.batches_of(triples_factory, drop_last=False, **loading)
         callbacks.register_callback(OptimizerTrainingCallback(only_size_probing=probing))
         if sub_batch_size not in (None, size):
             callbacks.register_callback(_EncodeAgain())
@@ -66,7 +67,7 @@ class _StockSteps(EpochLoop):
 
         def train_epoch(epoch: int) -> float:
             try:
-                return self._train_epoch(batches, callbacks, sub_batch_size, smoothing, slice_size, epoch, probing)
+                return self.train_epoch(batches, callbacks, sub_batch_size, smoothing, slice_size, epoch, probing)
             except NonFiniteLossError:
                 raise self._diverged("the loss", epoch) from None
 
@@ -79,4 +80,4 @@ class _StockSteps(EpochLoop):
 @cache
 def with_our_epochs(loop: type[TrainingLoop]) -> type[TrainingLoop]:
     """A loop class that resumes and keeps its best weights as the fused one does, unless it runs epochs its own way."""
-    return type(loop.__name__, (_StockSteps, loop), {}) if loop._train is TrainingLoop._train else loop
+    return type(loop.__name__, (_StockSteps, loop), {}) if has_stock_epochs(loop) else loop

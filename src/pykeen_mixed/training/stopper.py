@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from pykeen.constants import TARGET_TO_INDEX
 from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper
 from pykeen.triples import CoreTriplesFactory
-from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 
-from pykeen_mixed.data.answers import AnswerIndex
+from pykeen_mixed.adapters.loops import report
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.evaluation.ranks import filtered_ranks
+from pykeen_mixed.graph.edges import EdgeIndex
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranks import rank_split, reciprocal_ranks
 
 _FEWEST, _MOST_SCORES = 300, 5 * 10**8
 
@@ -31,11 +31,10 @@ class Validation:
         max_triples = min(max_triples, max(_FEWEST, _MOST_SCORES // training.num_entities))
         sample = torch.randperm(validation.num_triples, generator=torch.Generator().manual_seed(0))[:max_triples]
         self.triples = validation.mapped_triples[sample].to(device)
-        self.known = {side: AnswerIndex(known, TARGET_TO_INDEX[side]) for side in (LABEL_HEAD, LABEL_TAIL)}
+        self.known = EdgeIndex(known, training.num_entities, training.real_num_relations)
 
     def __call__(self, model: Model) -> float:
-        ranks = [filtered_ranks(model, self.triples, side, known).realistic for side, known in self.known.items()]
-        return torch.cat(ranks).double().reciprocal().mean().item()
+        return reciprocal_ranks(rank_split(Ranker(model), self.triples, self.known)).mean().item()
 
 
 @dataclass
@@ -75,7 +74,7 @@ class ValidationStopper(EarlyStopper):
             self.result_tracker.log_metrics({self.metric: result}, step=epoch, prefix="validation")
         for callback in self.result_callbacks:
             callback(self, result, epoch)
-        self.stopped = self._stopper.report_result(metric=result, epoch=epoch)
+        self.stopped = report(self, result, epoch)
         for callback in self.stopped_callbacks if self.stopped else self.continue_callbacks:
             callback(self, result, epoch)
         return self.stopped

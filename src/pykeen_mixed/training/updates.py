@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adagrad, Adam, AdamW, Optimizer
 
+from pykeen_mixed.adapters.tensors import sparse_rows
+
 SPARSE_FROM = 2**17
 """Numbers in a table from which updating its touched rows is quicker than updating all."""
 
@@ -55,23 +57,32 @@ class RowUpdates:
             )
         )
         self._slots: dict[int, Tensor] = {}
+        self._rates: list[float] = []
+        self._steps = [group["params"][0].real.new_zeros(()) for group in optimizer.param_groups]
+
+    def read_rates(self) -> None:
+        """Copy changed learning rates to the device, where a CUDA graph finds them. Call this before each step."""
+        if (rates := [float(group["lr"]) for group in self.optimizer.param_groups]) != self._rates:
+            self._rates = rates
+            for step, rate in zip(self._steps, rates, strict=True):
+                step.fill_(-rate)
 
     @torch.no_grad()
     def __call__(self) -> None:
         """Leave each parameter with a dense gradient or none."""
-        for group in self.optimizer.param_groups:
+        for group, step in zip(self.optimizer.param_groups, self._steps, strict=True):
             for weight in group["params"]:
                 if weight.grad is None or not weight.grad.is_sparse:
                     continue
-                ids, grads, weight.grad = weight.grad._indices()[0], weight.grad._values(), None
+                (ids, grads), weight.grad = sparse_rows(weight.grad), None
                 if not self.exact:
                     weight.grad = torch.zeros_like(weight).index_add_(0, ids, grads)
                 elif isinstance(self.optimizer, SGD):
-                    weight.index_add_(0, ids, grads, alpha=-group["lr"])
+                    weight.index_add_(0, ids, grads * step)
                 else:
-                    self._adagrad(weight, ids, grads, group["lr"], group["eps"])
+                    self._adagrad(weight, ids, grads, step, group["eps"])
 
-    def _adagrad(self, weight: Tensor, ids: Tensor, grads: Tensor, rate: float, eps: float) -> None:
+    def _adagrad(self, weight: Tensor, ids: Tensor, grads: Tensor, step: Tensor, eps: float) -> None:
         # One copy of a repeated id collects the gradients of all, and the others add zero. Unlike a sort and a
         # merge, this keeps every shape fixed.
         if len(weight) not in self._slots:
@@ -79,4 +90,4 @@ class RowUpdates:
         slots = self._slots[len(weight)].scatter_(0, ids, torch.arange(len(ids), device=ids.device))
         grads = torch.zeros_like(grads).index_add_(0, slots[ids], grads)
         sums = self.optimizer.state[weight]["sum"].index_add_(0, ids, grads.square())
-        weight.index_add_(0, ids, grads.div_(sums.index_select(0, ids).sqrt_().add_(eps)).mul_(-rate))
+        weight.index_add_(0, ids, grads.div_(sums.index_select(0, ids).sqrt_().add_(eps)).mul_(step))

@@ -10,15 +10,13 @@ log-odds of vacant candidates in one query's softmax, it minimises
 import torch
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
-from pykeen.typing import LABEL_HEAD, LABEL_TAIL
 from torch import Tensor
 
-from pykeen_mixed.data.answers import AnswerIndex
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.evaluation.ranks import TILES
-from pykeen_mixed.models.base import ScoreModel
-from pykeen_mixed.models.scorer import as_queries, require_finite
+from pykeen_mixed.graph.edges import EdgeIndex, as_edges
+from pykeen_mixed.models.declarations import declared
 from pykeen_mixed.nn.vacancies import Vacancies
+from pykeen_mixed.ranking.ranker import Ranker
 
 _SCORES = 2 * 10**8
 _QUERIES_OF_A_KIND = (8, 200)
@@ -34,22 +32,19 @@ def _sample(triples: Tensor, size: int) -> Tensor:
     return triples[order[places < size]]
 
 
-def _log_odds(model: ScoreModel, vacancies: Vacancies, triples: Tensor, answers: AnswerIndex) -> Tensor:
-    """z for the queries of some triples."""
-    target = LABEL_TAIL if answers.column == 2 else LABEL_HEAD
-    side, known, relations = as_queries(model, triples, target)
-    kinds = 2 * triples[:, 1:2] + (target == LABEL_HEAD)
-    rows, entities = answers.pairs(triples)
-    masses = vacancies.bias.new_full((2, len(triples)), -torch.inf)
-    width = TILES.get(model.device.type, TILES["cuda"])[1]
-    for tile, ids in enumerate(torch.arange(model.num_entities, device=model.device).split(width)):
-        scores = require_finite(model.scorer.rank_side(side, known, relations, ids), model)
-        inside = entities // width == tile
-        scores[rows[inside], entities[inside] % width] = -torch.inf
-        is_vacant = vacancies.is_vacant(known.unsqueeze(1), kinds, ids.unsqueeze(0))
-        parts = [scores.where(mask, -torch.inf).logsumexp(dim=1) for mask in (is_vacant, ~is_vacant)]
-        masses = masses.logaddexp(torch.stack(parts))
-    return (masses[0] - masses[1]).nan_to_num(0).clamp(-_LIMIT, _LIMIT)
+def _log_odds(ranker: Ranker, vacancies: Vacancies, index: EdgeIndex, queries: Tensor) -> Tensor:
+    """z for some queries."""
+    every = torch.arange(ranker.num_entities, device=ranker.device).unsqueeze(0)
+
+    def odds(part: slice) -> Tensor:
+        scores = ranker.scores(queries[part]).index_put(
+            index.answers(queries[part]), vacancies.bias.new_tensor(-torch.inf)
+        )
+        is_vacant = vacancies.is_vacant(queries[part, :1], queries[part, 1:2], every)
+        vacant, other = (scores.where(mask, -torch.inf).logsumexp(dim=1) for mask in (is_vacant, ~is_vacant))
+        return (vacant - other).nan_to_num(0).clamp(-_LIMIT, _LIMIT)
+
+    return torch.cat(list(ranker.chunks.map(odds, len(queries))))
 
 
 @torch.no_grad()
@@ -58,9 +53,8 @@ def fit_vacancy_bias(model: Model, training: CoreTriplesFactory) -> Tensor:
 
     :returns: the model's own tensor, with a number for the tails and one for the heads of each relation in turn.
     """
-    if not isinstance(model, ScoreModel) or (vacancies := model.vacancies) is None:
+    if (vacancies := declared(model).vacancies) is None:
         raise InputError(f"this {type(model).__name__} has no vacancy bias; build one of ours with vacancy_bias=True")
-    model.eval()
     vacancies.reset_parameters()
     triples, num_relations = training.mapped_triples.to(model.device), training.real_num_relations
     fewest, most = _QUERIES_OF_A_KIND
@@ -68,11 +62,10 @@ def fit_vacancy_bias(model: Model, training: CoreTriplesFactory) -> Tensor:
     relations = sample[:, 1]
     counts = torch.bincount(triples[:, 1], minlength=num_relations)
     weights = (counts / torch.bincount(relations, minlength=num_relations))[relations]
-    biases = []
+    ranker, index, biases = Ranker(model), EdgeIndex(triples, model.num_entities, num_relations), []
     for column in (2, 0):
-        answers = AnswerIndex(triples, column)
-        odds = torch.cat([_log_odds(model, vacancies, part, answers) for part in sample.split(1024)])
-        is_vacant = vacancies.is_vacant(triples[:, 2 - column], 2 * triples[:, 1] + (column == 0), triples[:, column])
+        odds = _log_odds(ranker, vacancies, index, as_edges(sample, column))
+        is_vacant = vacancies.is_vacant(*as_edges(triples, column).T)
         found = torch.bincount(triples[is_vacant, 1], minlength=num_relations)
         bias = odds.new_zeros(num_relations)
         for halving in range(1, 25):  # a bisection, as the slope only rises

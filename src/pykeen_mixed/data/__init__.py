@@ -1,1 +1,0 @@
-"""Files, graphs, splits and indices of triples."""

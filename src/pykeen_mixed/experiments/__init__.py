@@ -1,1 +1,0 @@
-"""The front door: recommended settings, stages, presets and search."""

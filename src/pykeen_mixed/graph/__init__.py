@@ -1,0 +1,1 @@
+"""Graphs: reading, splitting and indexing them."""

@@ -1,0 +1,1 @@
+"""Readers of the files and frames that users bring. Nothing here imports torch or PyKEEN."""

@@ -1,0 +1,75 @@
+"""The loop, stopper and callback of one stage."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pykeen.models import Model
+from pykeen.stoppers import EarlyStopper, Stopper
+from pykeen.training.callbacks import TrainingCallback
+
+from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.pipelines.experiment import Experiment, make
+from pykeen_mixed.pipelines.result import StageResult
+from pykeen_mixed.recipes.names import class_of
+from pykeen_mixed.recipes.recipe import Choice, StageRecipe
+from pykeen_mixed.training.epochs import EpochLoop
+from pykeen_mixed.training.stock import with_our_epochs
+from pykeen_mixed.training.stopper import ValidationStopper
+
+
+def loop_for(experiment: Experiment, stage: StageRecipe, model: Model) -> Any:
+    """A loop with a new optimiser and schedule."""
+    optimizer = make("optimizer", stage.optimizer, params=model.get_grad_params())
+    schedule = stage.lr_scheduler.hint and make("lr_scheduler", stage.lr_scheduler, optimizer=optimizer)
+    sampling = {
+        "negative_sampler": stage.negative_sampler.hint,
+        "negative_sampler_kwargs": stage.negative_sampler.kwargs,
+    }
+    return with_our_epochs(class_of("training_loop", stage.training_loop.hint))(
+        model=model,
+        triples_factory=experiment.training,
+        optimizer=optimizer,
+        lr_scheduler=schedule,
+        result_tracker=experiment.tracker,
+        **stage.training_loop.kwargs | {name: x for name, x in sampling.items() if x},
+    )
+
+
+def stopper_for(experiment: Experiment, stage: StageRecipe, loop: Any) -> Stopper:
+    """The recipe's stopper, or else one that checks the validation MRR ten times."""
+    hint, options = stage.stopper
+    if hint is None and experiment.validation is not None:
+        hint = ValidationStopper if isinstance(loop, EpochLoop) else EarlyStopper
+        # A warm start gains most as its rate decays, so it is not cut short.
+        patience = 2 if stage.refines else 4 if experiment.inputs.warm is None else stage.epochs
+        checks = {"frequency": max(1, stage.epochs // 10), "patience": patience, "relative_delta": 0}
+        own = {"last_epoch": stage.epochs} if hint is ValidationStopper else {"metric": "mrr"}
+        options = {**checks, **own, **options}
+    return make(
+        "stopper",
+        Choice(hint, options),
+        model=loop.model,
+        evaluator=experiment.evaluator,
+        result_tracker=experiment.tracker,
+        training_triples_factory=experiment.training,
+        evaluation_triples_factory=experiment.validation,
+    )
+
+
+class History(TrainingCallback):
+    """Adds a row to a stage's history after each epoch, and reports it."""
+
+    def __init__(self, result: StageResult, stopper: Stopper, report: Callable[[StageResult], None]) -> None:
+        super().__init__()
+        self.result, self.stopper, self.report = result, stopper, report
+        self.start = time.perf_counter() - result.summary()["seconds"]
+
+    def post_epoch(self, epoch: int, epoch_loss: float, **kwargs: Any) -> None:
+        row: dict[str, Any] = {"epoch": epoch, "loss": epoch_loss, "seconds": time.perf_counter() - self.start}
+        if (model := declared(self.model)).geometry():
+            row.update(curvatures=model.curvatures, weights=model.weights)
+        if isinstance(self.stopper, ValidationStopper) and self.stopper.should_evaluate(epoch):
+            row["validation_mrr"] = self.stopper.results[-1]
+        self.result.history.append(row)
+        self.report(self.result)

@@ -1,0 +1,180 @@
+"""A warm start: the weights of a run, carried over by label to a graph that has grown."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pykeen.models import Model
+from pykeen.training.callbacks import TrainingCallback
+from torch import Tensor
+
+from pykeen_mixed.errors import InputError
+from pykeen_mixed.graph.edges import both_ways
+from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.recipes.layers import Settings
+from pykeen_mixed.recipes.recipe import Choice, Recipe, StageRecipe
+from pykeen_mixed.recipes.resolving import is_fused
+from pykeen_mixed.runs.blueprint import options_in, weights_of
+from pykeen_mixed.runs.run import Run
+from pykeen_mixed.wording import count
+
+_EPOCH_SHARE = 0.25
+"""Of a fresh run's epochs. The rate stays whole: its first steps are large, but lower ones validated worse."""
+_SETTLING_EPOCHS = 10
+_SHRINK = 0.3
+_FIXED = ("model", "model_kwargs", "interaction", "pretrained")
+
+
+def _mean_by(groups: Tensor, values: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    counts = torch.bincount(groups, minlength=size)
+    sums = values.new_zeros(size, values.shape[1]).index_add_(0, groups, values)
+    return sums / counts.clamp_min(1).unsqueeze(1), counts > 0
+
+
+def place(table: Tensor, is_placed: Tensor, triples: Tensor) -> None:
+    """Put each new entity at the mean of its siblings, the old entities with an edge of the same kind and end.
+
+    An edge that no sibling has stands for its other end. Later rounds reach entities with only new neighbours.
+    """
+    own, kind, other = both_ways(triples).unbind(dim=1)
+    _, edge = (kind * len(table) + other).unique(return_inverse=True)
+    is_placed = is_placed.clone()
+    for _ in range(3):
+        new = ~is_placed[own]
+        wanted, slot = edge[new].unique(return_inverse=True)
+        old = ~new & torch.isin(edge, wanted)
+        siblings, exist = _mean_by(torch.searchsorted(wanted, edge[old]), table[own[old]], len(wanted))
+        guesses = torch.where(exist[slot].unsqueeze(1), siblings[slot], table[other[new]])
+        usable = exist[slot] | is_placed[other[new]]
+        means, found = _mean_by(own[new][usable], guesses[usable], len(table))
+        table[found] = means[found]
+        is_placed |= found
+
+
+@torch.no_grad()
+def shrink(model: Model) -> None:
+    """Scale all tables down. A factorisation that goes on from its full-size factors stays below a fresh one."""
+    for tables in declared(model).row_weights().values():
+        for weight in tables:
+            weight.mul_(_SHRINK)
+
+
+class KeepOld(TrainingCallback):
+    """Undoes each step for all weights but some rows, whatever the optimiser."""
+
+    def __init__(self, model: Model, free: dict[int, Tensor]) -> None:
+        super().__init__()
+        self.kept = [(x, x.detach().clone(), free.get(id(x))) for x in model.parameters()]
+
+    @torch.no_grad()
+    def post_batch(self, epoch: int, batch: Any, **kwargs: Any) -> None:
+        for weight, kept, rows in self.kept:
+            if rows is not None:
+                kept[rows] = weight[rows]
+            weight.copy_(kept)
+
+
+def settling(stage: StageRecipe, new_triples: int, all_triples: int) -> StageRecipe:
+    """How the new rows are fitted to their own triples, with at most the work of one epoch over the whole graph."""
+    size = min(stage.training_kwargs.get("batch_size") or 256, max(32, new_triples // 4))
+    epochs = max(1, min(_SETTLING_EPOCHS, all_triples // new_triples))
+    return stage.changed(training_kwargs={"num_epochs": epochs, "batch_size": size}).scheduled()
+
+
+def earlier_run(arguments: Mapping[str, Any]) -> Run:
+    """The run that ``warm_start`` gives, as its folder, its pipeline result or loaded."""
+    if any(arguments.get(name) for name in _FIXED):
+        raise InputError("a warm start keeps the model and its sizes; leave out --model, --dim and model options")
+    earlier = arguments["warm_start"]
+    if hasattr(earlier, "configuration"):
+        return Run.of(earlier)
+    return earlier if isinstance(earlier, Run) else Run.read(earlier, "cpu")
+
+
+class WarmStart:
+    """An earlier run, and the graph that it is to learn."""
+
+    def __init__(self, run: Run, graph: Graph) -> None:
+        self.run, self.graph, old = run, graph, run.graph
+        self.entities = pd.Index(old.entities).get_indexer(self.graph.entities)
+        """Each entity's id in the earlier run, or -1 if that did not train it."""
+        self.relations = pd.Index(old.relations).get_indexer(self.graph.relations)
+        self.entities[~np.isin(self.entities, old.train[:, ::2])] = -1
+        self.relations[~np.isin(self.relations, old.train[:, 1])] = -1
+        if (self.entities < 0).all():
+            raise InputError("the earlier run shares no entity with this graph; train without a warm start")
+        self._refuse_leaks()
+        new = count(int((self.entities < 0).sum()), "entity"), count(int((self.relations < 0).sum()), "relation")
+        note = f"Carried over the weights of the earlier run, to which {new[0]} and {new[1]} are new."
+        self.graph = dataclasses.replace(self.graph, notes=(*self.graph.notes, note))
+        self.model: Settings = {"model": run.blueprint["class"], "model_kwargs": options_in(run.blueprint)}
+
+    def adapt(self, recipe: Recipe) -> Recipe:
+        """Shorten the recipe of a fresh run. Of its model options, only what starts and constrains weights stays."""
+        if not all(is_fused(stage.training_loop.hint) for stage in recipe.stages):
+            raise InputError("PyKEEN's own loops would reset the weights; a warm start needs the fused loop")
+        kept = {name: x for name, x in recipe.model.options.items() if name.endswith(("initializer", "constrainer"))}
+        stages = [
+            x if x.refines or x.epochs_from != "rule" else x.lasting(max(1, int(_EPOCH_SHARE * x.epochs)))
+            for x in recipe.stages
+        ]
+        model = Choice(recipe.model.hint, kept | self.model["model_kwargs"])
+        return dataclasses.replace(recipe, model=model, stages=tuple(stages))
+
+    def _old_ids(self, triples: np.ndarray) -> np.ndarray:
+        return np.stack([self.entities[triples[:, 0]], self.relations[triples[:, 1]], self.entities[triples[:, 2]]], 1)
+
+    def _refuse_leaks(self) -> None:
+        old = self.run.graph
+        held_out = self._old_ids(np.concatenate([self.graph.valid, self.graph.test]))
+        if leaked := int(np.isin(old.keys(held_out[(held_out >= 0).all(axis=1)]), old.keys(old.train)).sum()):
+            raise InputError(
+                f"the earlier run trained on {count(leaked, 'triple')} held out here; "
+                "pass the triples as dataset, so that they keep their split"
+            )
+
+    @property
+    def new_triples(self) -> Tensor:
+        """The training triples that have a new entity or relation."""
+        return torch.as_tensor(self.graph.train[(self._old_ids(self.graph.train) < 0).any(axis=1)])
+
+    def _rows(self, model: Model) -> dict[str, Tensor]:
+        """The earlier row of each entity and relation id."""
+        relations = self.relations
+        if model.use_inverse_triples:
+            relations = np.where(relations[:, None] < 0, -1, 2 * relations[:, None] + [0, 1]).ravel()
+        return {
+            kind: torch.as_tensor(x, device=model.device)
+            for kind, x in (("entities", self.entities), ("relations", relations))
+        }
+
+    def new_rows(self, model: Model) -> dict[int, Tensor]:
+        """The rows that are not carried over, by the ``id`` of their table."""
+        tables = declared(model).row_weights()
+        return {id(x): (rows < 0).nonzero()[:, 0] for kind, rows in self._rows(model).items() for x in tables[kind]}
+
+    @torch.no_grad()
+    def carry_over(self, model: Model) -> None:
+        """Give a new model of the same options the earlier weights, and place its new entities."""
+        earlier = self.run.model
+        refusal = InputError(f"{type(model).__name__} has weights that follow no label; train without a warm start")
+        ours, theirs = declared(model).row_weights(), declared(earlier).row_weights()
+        for kind, rows in self._rows(model).items():
+            for table, old in zip(ours[kind], theirs[kind], strict=True):
+                if len(table) != len(rows) or len(old) != getattr(earlier, f"num_{kind}"):
+                    raise refusal
+                table[rows >= 0] = old.to(table)[rows[rows >= 0]]
+                if kind == "entities":
+                    place(table, rows >= 0, torch.as_tensor(self.graph.train, device=model.device))
+        done = {table.data_ptr() for tables in ours.values() for table in tables}
+        old_weights = weights_of(earlier)
+        for name, weight in weights_of(model).items():
+            if weight.data_ptr() not in done and not name.startswith("vacancies."):  # those are fitted anew
+                if weight.shape != old_weights[name].shape:
+                    raise refusal
+                weight.copy_(old_weights[name])
+        model.post_parameter_update()

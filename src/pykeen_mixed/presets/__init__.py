@@ -1,1 +1,0 @@
-"""Named settings, kept as data beside this file. Nothing here imports torch."""

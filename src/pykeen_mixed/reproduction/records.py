@@ -1,0 +1,74 @@
+"""Finished runs, one small JSON file each."""
+
+import functools
+import hashlib
+import json
+import statistics
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pykeen_mixed.errors import InputError
+from pykeen_mixed.recipes.layers import Settings, merge
+from pykeen_mixed.recipes.presets import find_preset, published
+
+_SUMMARY = Path(__file__).with_name("measured.json")
+"""The figures of our own runs, which ``python -m benchmarks.summary`` writes."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A preset with overrides on its data set; without a preset, the recommended settings."""
+
+    dataset: str
+    preset: str | None = None
+    overrides: Settings = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, preset: str, **overrides: Any) -> "Experiment":
+        return cls(find_preset(preset).dataset, preset, overrides)
+
+    @property
+    def settings(self) -> Settings:
+        return merge(find_preset(self.preset).settings if self.preset else {}, self.overrides)
+
+    @property
+    def key(self) -> str:
+        """A file name that changes with the settings, so that an old run never stands for new ones."""
+        parts = [self.dataset, self.settings if self.preset else _recommended(self.dataset)]
+        digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+        return f"{self.preset or 'default-' + self.dataset.lower()}-{digest[:8]}"
+
+    def path(self, folder: Path, seed: int) -> Path:
+        return folder / f"{self.key}-seed{seed}.json"
+
+    def records(self, folder: Path | None = None) -> list[dict[str, Any]]:
+        """The finished runs in a folder, or our own, by seed."""
+        if folder is None:
+            return _ours().get(self.key, [])
+        return sorted(map(_read, folder.glob(f"{self.key}-seed*.json")), key=lambda record: record["seed"])
+
+
+@functools.cache
+def _ours() -> dict[str, Any]:
+    return _read(_SUMMARY)
+
+
+def _recommended(dataset: str) -> Settings:
+    from pykeen_mixed.models import M2GNN
+    from pykeen_mixed.recipes.recommended import Size, recommended
+
+    entities, _, triples = published()["sizes"][dataset]
+    return recommended(M2GNN.family({}), Size(entities, triples), {})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); delete it to have the run repeated") from None
+
+
+def mean_of(records: list[dict[str, Any]], name: str) -> float | None:
+    """The mean of a figure over runs, if there are any."""
+    return statistics.fmean(record[name] for record in records) if records else None
