@@ -31,8 +31,8 @@ def quality(directory: str, negatives: list[str] | None) -> None:
     run = pykeen_mixed.load(directory)
     graph, none = run.graph, run.graph.test[:0]
     # The run that is asked has never seen the test split, not even as triples to leave out.
-    blind = Predictor(run.model, dataclasses.replace(graph, test=none), run.blueprint)
-    unaware = Predictor(run.model, dataclasses.replace(graph, valid=none, test=none), run.blueprint)
+    blind = Predictor(run.model, dataclasses.replace(graph, test=none))
+    unaware = Predictor(run.model, dataclasses.replace(graph, valid=none, test=none))
     unaware.calibration = blind.calibrate()
     for name, asked, held_out in (
         ("both held-out splits", unaware, [graph.valid, graph.test]),

@@ -8,6 +8,7 @@ from pykeen.models import model_resolver
 from pykeen.nn import representation_resolver
 from pykeen.nn.init import initializer_resolver
 from pykeen.nn.modules import interaction_resolver
+from pykeen.stoppers import stopper_resolver
 from pykeen.training import training_loop_resolver
 
 from pykeen_mixed.models.graph import M2GCN, M2GNN
@@ -23,6 +24,8 @@ from pykeen_mixed.scoring.product import ProductManifoldInteraction
 from pykeen_mixed.scoring.sum import MIGTFInteraction, SumInteraction
 from pykeen_mixed.scoring.tetrahedron import TPTFInteraction
 from pykeen_mixed.training.loop import FusedTrainingLoop
+from pykeen_mixed.training.staged import StagedTrainingLoop
+from pykeen_mixed.training.stopper import ValidationStopper
 
 MODELS = (
     *(M2GNN, M2GCN, MuRP, MuRS, MuRMP, MuRMPAutoK, MuRMPAutoT, MuRMPAutoKT),
@@ -48,5 +51,6 @@ register(model_resolver, *MODELS)
 register(interaction_resolver, *INTERACTIONS)
 register(representation_resolver, *REPRESENTATIONS)
 register(initializer_resolver, small_normal_)
-register(training_loop_resolver, FusedTrainingLoop)
+register(training_loop_resolver, FusedTrainingLoop, StagedTrainingLoop)
+register(stopper_resolver, ValidationStopper)
 register(evaluator_resolver, FusedEvaluator)

@@ -14,7 +14,8 @@ from torch import distributed as dist
 from pykeen_mixed.errors import InputError, MixedError
 
 _PATIENCE = timedelta(hours=1)
-"""How long the others wait while the first process writes or calibrates. One that dies is noticed at once."""
+"""How long the others wait while the first process writes or calibrates. One that dies is noticed at once.
+When this time is up, Gloo raises an error, while NCCL's watchdog aborts the process."""
 
 
 class TeamError(MixedError):
@@ -53,6 +54,11 @@ class Team:
             with _talking():
                 dist.all_reduce(x)
         return x
+
+    def merge(self, x: Tensor) -> None:
+        """Fill a tensor on the CPU, in which each process has set some entries and left the others zero."""
+        for part in x.view(-1).view(torch.uint8).split(2**26) if self.size > 1 else ():
+            part.copy_(self.add_up(part.to(self.device, copy=True)))
 
     def spread(self, *pieces: tuple[int, Tensor]) -> None:
         """Fill each contiguous tensor with what the process of the rank beside it holds there."""

@@ -15,7 +15,7 @@ def test_signs_and_shapes():
     assert frame["shape"].tolist() == ["tree", "tree", "cycle", "cycle", "neither", "neither"]
     assert np.sign(frame.curvature.drop("grid")).tolist() == [-1, 0, 1, 1, 0]
     assert abs(frame.curvature["grid"]) < 0.2
-    assert frame.hierarchy.tolist() == [1, 1, 0, 0, 1, 1]
+    assert frame.hierarchy.tolist() == pytest.approx([1, 1, 0, 0, 1, np.nan], nan_ok=True)
 
 
 def test_tree_with_a_few_cycles_is_still_a_tree():
@@ -56,4 +56,4 @@ def test_self_loops_and_unused_relations_have_no_shape(others):
 def test_large_hub():
     row = relation_measures(graph_of(r=tree(50_000, 50_000))).iloc[0]
     assert row.curvature == pytest.approx(-1, abs=1e-3)
-    assert (row.hierarchy, row.cardinality, row["shape"]) == (1, "N-1", "tree")
+    assert (row.cardinality, row["shape"]) == ("N-1", "neither")  # a star joins two kinds

@@ -130,7 +130,7 @@ def test_training_shrinks_its_chunk_when_memory_runs_out(monkeypatch, refusal):
 
     monkeypatch.setattr(Objective, "__call__", limited)
     assert_close(pipeline(**options).model.state_dict(), whole.model.state_dict())
-    assert [size for size in sizes if size > most] == [32, 16, 8]
+    assert [size for size in sizes if size > most] == [32, 16, 8] * 2  # and again with the held-out triples
     most = 0
     assert "ran out of memory" in refusal(*TRAIN)
 

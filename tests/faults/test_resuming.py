@@ -65,7 +65,7 @@ def test_each_checkpoint_leads_to_the_same_run_without_pickle(cli, snapshots, mo
     for done, snapshot in enumerate(list(snapshots), 1):
         assert cli(*TRAIN, *options, "--out", snapshot, "--resume").err.count(": loss") <= max(0, epochs + 1 - done)
         assert outcome(snapshot) == outcome("whole")  # with the digest of the weights
-        assert names(snapshot) == sorted([*folder.CONTENTS, folder.MANIFEST])
+        assert names(snapshot) == sorted([*folder.read_manifest("whole")["sha256"], folder.MANIFEST])
 
 
 def test_a_stage_that_stopped_early_stays_stopped(cli, snapshots):
@@ -131,7 +131,7 @@ def test_a_kill_while_any_file_is_written(cli, processes):
     train = (*TRAIN, "--model", "MuRP", "--epochs", 1)
     cli(*train, "--out", "whole")
     # The two checkpoints, the weights, the manifest, and the manifest with the metrics.
-    for number in (1, 2, 3, 6, 7):
+    for number in (1, 2, 3, 7, 8):
         assert processes.run(killed_at_a_sync, number, *train, "--out", number)[0] == -9
         cli(*train, "--out", number, "--resume")
         assert outcome(str(number)) == outcome("whole")
@@ -147,7 +147,7 @@ def test_other_data_or_settings_are_refused_by_name(cli, refusal, snapshots, fin
     for change, message in [
         (["--seed", 1], "seed = 0, and this one has 1"),
         (["--dim", 6], "embedding_dim = 4, and this one has 6"),
-        (["--epochs", 4], "num_epochs = 3, and this one has 4"),
+        (["--epochs", 2], "num_epochs = 3, and this one has 2"),
         (["--learning-rate", 0.123], "this one has 0.123"),
         (["--model", "MuRP"], "model = M2GNN"),
         (["--refit"], "refit = False"),

@@ -41,10 +41,10 @@ class Watch(TrainingCallback):
     [("RGCN", "fused"), ("RGCN", "slcwa"), ("CompGCN", "fused"), ("M2GNN", "slcwa"), ("HolE", "lcwa")],
 )
 def test_a_stopper_that_never_fires_leaves_the_best_weights_and_no_stale_encoding(model, loop, monkeypatch, tmp_path):
-    validate, results, watch = Validation.__call__, iter([0.5, 0.9, 0.1]), Watch()
+    validate, results, watch = Validation.__call__, iter([0.5, 0.9, 0.1, 0]), Watch()
     monkeypatch.setattr(Validation, "__call__", lambda *given: 0 * validate(*given) + next(results))
     options = {"model": model, "training_loop": loop, "epochs": 3, "second_stage": "together"}
-    options["model_kwargs"] = {"embedding_dim": 4, **({"vacancy_bias": False} if model == "M2GNN" else {})}
+    options["model_kwargs"] = {"embedding_dim": 4}
     result = pipeline(**{**QUICK, **options}, training_kwargs={"callbacks": watch})
     assert_close(result.model.state_dict(), watch.states[1], rtol=0, atol=0)
     assert len(set(watch.gradients)) == 1  # also in the first step after a validation

@@ -13,8 +13,9 @@ import torch
 from pykeen.training.callbacks import TrainingCallback
 from torch.testing import assert_close
 
-from pykeen_mixed import FusedEvaluator, FusedTrainingLoop, NonFiniteError, load
+from pykeen_mixed import FusedEvaluator, FusedTrainingLoop, NonFiniteError, Predictor, load, pipeline
 from pykeen_mixed.pipelines.trainer import Trainer
+from pykeen_mixed.reranking.fitting import fit_reranker
 from pykeen_mixed.team import joined
 from pykeen_mixed.training.batches import Batch
 from pykeen_mixed.training.exchange import GradientExchange
@@ -165,3 +166,20 @@ def test_torchrun_writes_one_run(tmp_path):
     assert done.returncode == 0, done.stderr
     assert names(tmp_path) == ["run-1"]
     assert json.loads(done.stdout)["mrr"] == pytest.approx(load(tmp_path / "run-1").evaluate().overall["mrr"])
+
+
+def reranked():
+    facts = [[f"{x} {i}", x, f"town {i % 40}"] for i in range(300) for x in ("works in", "lives in")]
+    facts += [[f"works in {i}", "is", f"lives in {i}"] for i in range(300)]
+    with joined("cpu"):
+        result = pipeline(dataset=facts, model="MuRP", model_kwargs={"embedding_dim": 4}, epochs=2, use_tqdm=False)
+        alone, figures = Predictor.of(result), result.summary
+    torch.set_num_threads(1)
+    committee = fit_reranker(alone.model, alone.facts)[0].learned.committee
+    assert_close(committee.state_dict(), result.reranking.committee.state_dict(), atol=0.01, rtol=0.01)
+    assert figures["mrr"] == pytest.approx(alone.evaluate().overall["mrr"], abs=1e-3)
+
+
+def test_a_team_fits_the_reranker_of_one_process(processes):
+    for code, _, err in processes.team(2, reranked):
+        assert code == 0, err

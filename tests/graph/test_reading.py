@@ -86,6 +86,7 @@ def test_bad_sample_is_refused(name, message):
 
 
 FORMS = {
+    "UTF-16 with its mark": TSV.encode("utf-16"),
     "old mac line ends": TSV.replace("\n", "\r"),
     "no final line end": TSV.rstrip("\n"),
     "trailing tabs": TSV.replace("\n", "\t\n"),
@@ -156,15 +157,13 @@ REFUSED = [
     ('head,relation,tail\na,r,"b\nc,r,d\n', "line 2 has a quote"),
     ('head,relation,tail\na,r,"b\nc,r,12"\n', "line 2 opens a quote"),
     ('head,relation,tail,note\na,r,b,"x\ny"\n\nc,,d,z\n', "line 5, the relation is empty"),
-    ("head,relation,tail,label\na,r,b,1\na,r,c,0\n", "line 3 has the label 0"),
     ("head,relation,tail\n", "no triples"),
     ("# nothing\n", "no triples"),
     ("3\n0 1 0\n1 2 0\n", "count of 3 triples"),
-    ("<a> <r> <b> .\n\n<a> <r> <c> ;\n", "line 3 is not an N-Triples statement"),
+    ("<a> <r> <b> .\n\n<a> <r> <c> ;\n", "N-Quads.* line 3"),
     ('<a> <r> "b" .\n', "only statements with a literal"),
     (TSV[:66].encode("cp1252", "replace") + "Écluse\tr\tb\n".encode("cp1252"), "line 4 is not utf-8.*--encoding"),
-    (TSV.encode("utf-16"), "--encoding"),
-    (b"a\0\t\0r\0\t\0b\0", "NUL"),
+    (b"a\tr\tb\0", "NUL"),
 ]
 
 
@@ -299,7 +298,9 @@ def test_wrong_source(source, message):
         read_triples(source)
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.xlsx", "as CSV"), ("a.parquet", "Parquet"), ("a.gz", "cannot")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.xlsx", "no Excel workbook"), ("a.parquet", "Parquet"), ("a.gz", "cannot")]
+)
 def test_wrong_format(name, message, write):
     with pytest.raises(InputError, match=message):
         read_triples(write(TSV, name))

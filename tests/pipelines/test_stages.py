@@ -81,8 +81,9 @@ def test_held_out_triples_cannot_reach_the_weights(model):
     other_both = replace(other_test, valid=rng.integers(14, size=(50, 3)))
     # Validation may choose an epoch and a weight; with that switched off, it must have no effect either.
     for other, options in ((other_test, {}), (other_both, {"stopper": "nop", "second_stage": "together"})):
+        options["model_kwargs"] = {"embedding_dim": 4, "vacancy_bias": True}
         results = [run(model=model, dataset=graph, **options) for graph in (NATIONS, other)]
-        for result in results * bool(options):
+        for result in results * ("stopper" in options):
             fit_vacancy_bias(result.model, result.training)
         first, second = (result.model.state_dict() for result in results)
         assert all(torch.equal(first[name], second[name]) for name in first)

@@ -24,10 +24,8 @@ def earlier(model, **arguments):
 @pytest.mark.parametrize("model", ["MuRMP-autoKT", "MIG-TF", "ComplEx", "AttH"])
 def test_old_triples_score_as_before_until_the_whole_graph_trains(model):
     old = earlier(model)
-    if model != "ComplEx":
-        old.model.vacancies.reset_parameters()  # it is not carried over
     trainer = trainer_of(dataset=ALL, warm_start=old)
-    expected = Predictor.of(old).score(OLD[::20]).score.tolist()
+    expected = Predictor(old.model, old.graph).score(OLD[::20]).score.tolist()
     assert Predictor.of(result_of(trainer)).score(OLD[::20]).score.tolist() == pytest.approx(expected, abs=1e-5)
     if model != "MIG-TF":  # its batch statistics follow the new triples
         table = trainer.experiment.model.entity_representations[0]
@@ -47,7 +45,8 @@ def test_old_triples_keep_their_split_and_epochs_are_a_quarter():
     assert new.summary["validation_mrr"] >= new.stages[0].mrr_before
 
 
-def test_after_a_refit_only_new_triples_are_held_out():
+def test_after_a_refit_only_new_triples_are_held_out(monkeypatch):
+    monkeypatch.setattr("pykeen_mixed.graph.splitting.ENOUGH", 10)
     new = pipeline(dataset=ALL, warm_start=earlier("MuRP", refit=True), epochs=1)
     assert len(new.graph.test)
     assert not labels(new.graph, "valid", "test") & set(OLD)

@@ -7,10 +7,15 @@ from pykeen_mixed.prediction.predictor import Predictor
 
 
 @functools.cache
-def _trained(model, inverse=True, **options):
+def _trained(model, inverse=True, rerank=False, **options):
     arguments = {"dataset_kwargs": {"create_inverse_triples": inverse}, "second_stage": "together", "stopper": "nop"}
     return pykeen_mixed.pipeline(
-        dataset="nations", model=model, model_kwargs={"embedding_dim": 6, **options}, epochs=2, **arguments
+        dataset="nations",
+        model=model,
+        model_kwargs={"embedding_dim": 6, **options},
+        epochs=2,
+        rerank=rerank,
+        **arguments,
     )
 
 

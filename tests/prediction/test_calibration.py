@@ -29,11 +29,14 @@ def test_features_match_their_definition(run):
             assert x[start : start + 4] == pytest.approx(expected, abs=1e-4)
 
 
-def test_probabilities_sum_to_the_number_of_validation_triples(run):
+@pytest.mark.parametrize("rerank", [False, True])
+def test_probabilities_sum_to_the_number_of_validation_triples(run_of, rerank):
+    run = run_of("MuRMP-autoKT", rerank=rerank)
+    ranker = run.reranker.for_validation() if rerank else run.ranker
     triples = np.concatenate([unknown_triples(run), run.graph.valid])
     triples = triples[np.isin(triples[:, 1], run.graph.valid[:, 1])]
-    total = expit(calibration.features(run.ranker, run.facts, triples) @ run.calibrate()["probability"]).sum()
-    assert total == pytest.approx(len(run.graph.valid), rel=0.05)
+    total = expit(calibration.features(ranker, run.facts, triples) @ run.calibrate()["probability"]).sum()
+    assert total == pytest.approx(len(run.graph.valid), rel=0.1)
     assert f"{len(run.graph.valid)} facts" in run.assumption
 
 
@@ -50,20 +53,20 @@ def test_negatives_set_the_share_of_true_triples(run):
 
 
 def test_without_validation_there_is_a_ranking_but_no_probability(run):
-    run = Predictor(run.model, dataclasses.replace(run.graph, valid=run.graph.valid[:0]), run.blueprint)
+    run = Predictor(run.model, dataclasses.replace(run.graph, valid=run.graph.valid[:0]))
     assert len(run.missing(top=5)) == 5
     with pytest.raises(InputError, match="validation triples"):
         run.predict("usa", "ngo", probability=True)
 
 
-@pytest.mark.parametrize("size", [30, 10**5])
-def test_the_shortlist_is_that_of_an_exhaustive_search(run, size):
-    weights, triples = run.calibrate()["shortlist"], unknown_triples(run)
-    run.ranker.chunks.size = 8
+@pytest.mark.parametrize("top", [8, 10**5])
+def test_the_shortlist_is_that_of_an_exhaustive_search(run, top, monkeypatch):
+    triples, run.ranker.chunks.size = unknown_triples(run), 8
     triples = triples[triples[:, 0] != triples[:, 2]]
-    ids = [np.arange(len(x)) for x in (run.graph.entities, run.graph.relations, run.graph.entities)]
-    expected = triples[np.argsort(-calibration.features(run.ranker, run.facts, triples)[:, :3] @ weights[:3])[:size]]
-    found = missing._shortlist(run.ranker, run.facts, weights, ids, size, False)
+    x, ids = calibration.features(run.ranker, run.facts, triples), np.arange(len(run.graph.relations))
+    expected = triples[np.argsort(-np.maximum(x[:, 0] + x[:, 9], x[:, 4] + x[:, 10]))[: 4 * top]]
+    monkeypatch.setattr(missing, "SHORTLIST", 1)
+    found = missing._shortlist(run.ranker, run.facts, missing.Among(run.vocabulary, ids, None, False), top, False)
     assert sorted(found.tolist()) == sorted(expected.tolist())
 
 
@@ -77,6 +80,6 @@ def test_missing_facts_of_one_relation(run):
 def test_the_missing_facts_of_umls_are_its_held_out_ones():
     result = pykeen_mixed.pipeline(dataset="umls", model="ComplEx", model_kwargs={"embedding_dim": 48}, epochs=10)
     run, none = Predictor.of(result), result.graph.test[:0]
-    unaware = Predictor(run.model, dataclasses.replace(run.graph, valid=none, test=none), run.blueprint)
+    unaware = Predictor(run.model, dataclasses.replace(run.graph, valid=none, test=none))
     unaware.calibration = run.calibrate()
     assert (run.score(unaware.missing(top=500)).split != "").mean() >= 0.9

@@ -7,7 +7,13 @@ from tests.models.cases import graph, make, random_model
 from tests.oracle.models import all_scores
 from tests.oracle.vacancies import fitted
 
-QUICK = {"model": "MuRMP-autoKT", "model_kwargs": {"embedding_dim": 8}, "epochs": 8, "use_tqdm": False}
+QUICK = {
+    "model": "MuRMP-autoKT",
+    "model_kwargs": {"embedding_dim": 8, "vacancy_bias": True},
+    "epochs": 8,
+    "use_tqdm": False,
+    "rerank": False,
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +66,8 @@ def test_a_refit_and_a_warm_start_fit_their_own(towns):
     assert not torch.equal(first.model.vacancies.bias, refitted.model.vacancies.bias)
     ids = np.concatenate([towns.train, towns.valid, towns.test])
     rows = np.c_[towns.entities[ids[:, 0]], towns.relations[ids[:, 1]], towns.entities[ids[:, 2]]].tolist()
-    grown = pipeline(dataset=[*rows, ["p0", "knows", "p1"]], warm_start=first, use_tqdm=False)
-    assert len(grown.model.vacancies.bias) == 6 and grown.summary["vacancy_gain"] > 0
+    grown = pipeline(dataset=[*rows, ["p0", "knows", "p1"]], warm_start=first, use_tqdm=False, rerank=False)
+    assert len(grown.model.vacancies.bias) == 6 and grown.model.vacancies.bias[1] > 1
 
 
 def test_a_search_refuses_what_its_trials_would_ignore():

@@ -32,6 +32,19 @@ class Lookup(Representation):
         return super()._apply(*args, **kwargs)
 
 
+class Derived(Model):
+    """A model that answers through another, and has nothing of its own to reset or to regularise."""
+
+    def _reset_parameters_(self) -> None:
+        raise NotImplementedError(f"a {type(self).__name__} does not train; train the model that it is made from")
+
+    def _get_entity_len(self, *, mode: Any) -> int:
+        return self.num_entities
+
+    def collect_regularization_term(self) -> Any:
+        return 0.0
+
+
 def weight_of(table: Embedding) -> Tensor:
     """The parameter behind a table."""
     return table._embeddings.weight

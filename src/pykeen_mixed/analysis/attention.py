@@ -36,6 +36,7 @@ def attention_of(run: Predictor, entities: Chosen = None) -> pd.DataFrame:
             "role": np.where(relations % 2, "tail", "head"),
             "relation": graph.relations[relations // 2],
             "other": graph.entities[others],
+            **({} if graph.names is None else {"entity_name": graph.names[entity], "other_name": graph.names[others]}),
             "first_layer": first,
             "second_layer": second,
             "attention": (first + second) / 2,

@@ -1,6 +1,5 @@
 """Everything that ``pykeen-mixed inspect`` says about a graph, in one result."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +8,6 @@ import pandas as pd
 from pykeen_mixed.analysis.degrees import PowerLaw, degree_distribution, fit_power_law
 from pykeen_mixed.analysis.relations import relation_measures
 from pykeen_mixed.analysis.splits import split_measures
-from pykeen_mixed.graph.readers.columns import Columns
 from pykeen_mixed.graph.sources import load_graph
 from pykeen_mixed.wording import listing
 
@@ -59,19 +57,12 @@ class Inspection:
         }
 
 
-def inspect_graph(
-    source: Any,
-    *,
-    columns: Columns = None,
-    encoding: str = "utf-8",
-    seed: int = 0,
-    hold_out: str | Sequence[str] | None = None,
-) -> Inspection:
+def inspect_graph(source: Any, *, seed: int = 0, **reading: Any) -> Inspection:
     """Measure a graph, or anything that :func:`pykeen_mixed.graph.sources.load_graph` reads with these options.
 
     ``seed`` also fixes the samples behind the curvature.
     """
-    graph = load_graph(source, columns=columns, encoding=encoding, seed=seed, hold_out=hold_out)
+    graph = load_graph(source, seed=seed, **reading)
     relations = relation_measures(graph, seed % 2**64).sort_values("triples", ascending=False, kind="stable")
     degrees = degree_distribution(graph)
     counts = {"entities": len(graph.entities), "relations": len(relations), "triples": int(relations["triples"].sum())}

@@ -32,12 +32,13 @@ def _measures(run: Predictor) -> pd.DataFrame:
 def metrics_by_relation(run: Predictor) -> pd.DataFrame:
     """:func:`~pykeen_mixed.analysis.relations.relation_measures`, with metrics if the run has held-out triples.
 
-    Those are ``queries``, ``mrr``, ``hits_at_1`` and ``hits_at_10`` over both sides, ``head_mrr`` and ``tail_mrr``.
+    Those are ``queries``, ``mrr`` with its ``mrr_margin``, ``vectors_mrr``, ``baseline_mrr``, ``hits_at_1`` and
+    ``hits_at_10`` over both sides, ``head_mrr`` and ``tail_mrr``.
     """
     if held_out_split(run) is None:
         return _measures(run).copy()
     sides = {side: rows.set_index("relation") for side, rows in evaluation_of(run).relations.groupby("side")}
-    metrics = sides["both"][["queries", "mrr", "hits_at_1", "hits_at_10"]]
+    metrics = sides["both"][["queries", "mrr", "mrr_margin", "vectors_mrr", "baseline_mrr", "hits_at_1", "hits_at_10"]]
     table = _measures(run).join(metrics.assign(head_mrr=sides["head"]["mrr"], tail_mrr=sides["tail"]["mrr"]))
     return table.assign(queries=table["queries"].fillna(0).astype(int))
 

@@ -14,6 +14,8 @@ from pykeen_mixed.graph.graph import Graph
 
 MANY = 1.5
 """A side of a relation is "N" from this many entities per entity of the other side."""
+DENSE = 2
+"""A relation with more linked pairs for each entity is no tree, whatever its curvature."""
 FLAT = 0.05
 """A curvature within this share of the mean distance is flat. Both grow with the size of a tree or a cycle."""
 
@@ -23,7 +25,8 @@ def relation_measures(graph: Graph, seed: int = 0) -> pd.DataFrame:
 
     Columns: ``triples``, ``entities``, ``symmetry``, ``tails_per_head``, ``heads_per_tail``, ``cardinality``,
     ``hierarchy``, ``curvature``, ``curvature_error``, ``distance`` and ``shape``. Self-loops count only in the sizes
-    and the cardinality; a measure with nothing to describe is NaN.
+    and the cardinality; a measure with nothing to describe is NaN. A relation between two kinds, in which no
+    entity is both a head and a tail, has no hierarchy and no shape.
     """
     count = len(graph.relations)
     adjacency, owners = _disjoint_union(graph)
@@ -39,11 +42,13 @@ def relation_measures(graph: Graph, seed: int = 0) -> pd.DataFrame:
     frame["heads_per_tail"] = frame["triples"] / total(heads > 0)
     many_heads, many_tails = frame["heads_per_tail"] >= MANY, frame["tails_per_head"] >= MANY
     frame["cardinality"] = np.array(["1-1", "1-N", "N-1", "N-N"])[2 * many_heads + many_tails]
+    is_two_kinds = total((links.sum(axis=1) > 0) & (links.sum(axis=0) > 0)) == 0
     bounds = np.searchsorted(owners, np.arange(count + 1))
     frame["hierarchy"] = [
         hierarchy_score(links[start:end, start:end], seed) if end > start else np.nan
         for start, end in itertools.pairwise(bounds)
     ]
+    frame.loc[is_two_kinds, "hierarchy"] = np.nan
 
     undirected = sparse.csr_array(links + links.T)
     linked = np.flatnonzero(np.diff(undirected.indptr))
@@ -51,7 +56,10 @@ def relation_measures(graph: Graph, seed: int = 0) -> pd.DataFrame:
     frame = frame.join(estimate_curvature(undirected, owners[linked], count, seed))
     margin = FLAT * frame["distance"] + 2 * frame["curvature_error"]
     tree = (frame["curvature"] < -margin) | _is_forest(undirected, owners[linked], count)
-    frame["shape"] = np.select([tree, frame["curvature"] > margin], ["tree", "cycle"], "neither")
+    tree &= frame["triples"] / (1 + frame["symmetry"]) <= DENSE * frame["entities"]
+    frame["shape"] = np.select(
+        [is_two_kinds, tree, frame["curvature"] > margin], ["neither", "tree", "cycle"], "neither"
+    )
     return frame.set_index(pd.Index(graph.relations, name="relation"))
 
 

@@ -88,7 +88,9 @@ def landscape(run: Predictor, relation: str | None = None, steps: int = 121) -> 
     v = np.stack(np.meshgrid(ticks, ticks), axis=-1)
     v, apex = (t, v) if interaction.swapped else (v, t)
     lorentz, geodesic = (interaction.scale.item() * _score(u, v, apex, interaction.beta, x) for x in (False, True))
-    return Landscape(run.graph.relations[chosen], run.graph.entities[head], basis, t, u, ticks, lorentz, geodesic)
+    return Landscape(
+        run.graph.relations[chosen], run.vocabulary.entities.shown(int(head)), basis, t, u, ticks, lorentz, geodesic
+    )
 
 
 def cones(run: Predictor, relations: Chosen = None) -> list[Cone]:

@@ -16,12 +16,17 @@ from pykeen_mixed.errors import MixedError
 COMMANDS = (
     "train",
     "predict",
+    "explain",
     "missing",
     "neighbours",
     "evaluate",
+    "compare",
+    "audit",
     "export",
     "inspect",
     "report",
+    "search",
+    "config",
     "presets",
     "reproduce",
 )

@@ -35,10 +35,17 @@ def top_option(default: int) -> Callable[[Command], Command]:
 
 run_argument = click.argument("directory", metavar="DIR")
 candidates_option = click.option("--candidates", type=FILE, help="The only answers allowed, one label on each line.")
+kind_option = click.option("--kind", help="Only answers of this kind, as train --nodes gave it.")
+with_option = click.option("--with", "added", type=FILE, help="Answer as if the graph also had these triples.")
 detail_options = _together(
+    click.option("--why", is_flag=True, help="Add the reasons for each answer."),
     click.option("--shares", is_flag=True, help="Add each component's share of the score."),
     click.option("--probability", is_flag=True, help="Add a probability calibrated on the validation split."),
-    click.option("--negatives", type=FILE, help="Triples known to be false. Adds a probability calibrated on them."),
+    click.option(
+        "--negatives",
+        type=FILE,
+        help="Triples known to be false. Adds a probability, which for --triples is calibrated on them.",
+    ),
 )
 output_options = _together(
     click.option("--json", "as_json", is_flag=True, help="Print a JSON list instead of a table."),
@@ -46,25 +53,28 @@ output_options = _together(
 )
 
 
-def open_run(directory: str, device: str | None) -> Any:
+def open_run(directory: str, device: str | None, added: str | None = None, **reading: Any) -> Any:
     """Load a run, after a look at its folder that does not wait for torch."""
     from pykeen_mixed.runs.folder import read_manifest
 
     read_manifest(directory)
     from pykeen_mixed.prediction.predictor import load
 
-    return load(directory, device)
+    run = load(directory, device)
+    return run if added is None else run.with_triples(added, **reading)
 
 
-def details(run: Any, options: dict[str, Any]) -> dict[str, bool]:
+def details(run: Any, options: dict[str, Any], is_search: bool = True) -> dict[str, bool]:
     """Take the detail options out of ``options``, calibrate as they ask, and say what a probability assumes."""
+    from pykeen_mixed.prediction.calibration import assumption
+
     shares, probability, negatives = (options.pop(name) for name in ("shares", "probability", "negatives"))
     if negatives is not None:
         run.calibrate(negatives, encoding=options.get("encoding", "utf-8"))
     probability = probability or negatives is not None
-    if probability and run.assumption:
-        click.echo(run.assumption, err=True)
-    return {"shares": shares, "probability": probability}
+    if probability and (sentence := assumption(run.calibrate(), is_search)):
+        click.echo(sentence, err=True)
+    return {"shares": shares, "probability": probability, "why": options.pop("why")}
 
 
 def emit(frames: Iterable[Any], as_json: bool, out: Any) -> None:
@@ -79,4 +89,5 @@ def emit(frames: Iterable[Any], as_json: bool, out: Any) -> None:
             click.echo(piece, nl=False)
     else:
         for frame in frames:
-            print_table(frame)
+            below = [[reason["text"] for reason in reasons] for reasons in frame.get("reasons", ())]
+            print_table(frame.drop(columns="reasons", errors="ignore"), below=below)

@@ -6,9 +6,16 @@ import click
 
 from pykeen_mixed.cli import asking
 from pykeen_mixed.cli.options import device_option, reading_options
-from pykeen_mixed.cli.printing import print_json, print_table
+from pykeen_mixed.cli.printing import print_json, print_metrics, print_table
 
-_TITLES = {"mrr": "MRR", **{f"hits_at_{k}": f"Hits@{k}" for k in (1, 3, 10)}, "mean_rank": "mean rank"}
+_TITLES = {
+    "mrr_margin": "±",
+    "baseline_mrr": "by frequency",
+    "mrr": "MRR",
+    **{f"hits_at_{k}": f"Hits@{k}" for k in (1, 3, 10)},
+    "mean_rank": "mean rank",
+    "vectors_mrr": "vectors' MRR",
+}
 _COUNTS = {
     "triples": "Triples",
     "unseen": "  with an entity or relation unseen in training",
@@ -32,19 +39,23 @@ def command(directory: str, data: str | None, device: str | None, as_json: bool,
 
     DIR is a run that train saved. DATA is a file of triples, or a folder or data set of which one split is ranked;
     by default that split of the run itself.
+
+    Ranks are filtered: other true answers, from any split or from DATA, do not count as rivals. Tied answers share
+    their mean rank. Rank 1 is best, and a higher MRR is better.
     """
     if data is not None:
         from pykeen_mixed.graph.readers.reading import as_path, no_such_path
 
         if not (path := as_path(data)).exists() and (path.suffix or len(path.parts) > 1):
             raise click.UsageError(no_such_path(path))
-    result = asking.open_run(directory, device).evaluate(data, **options)
+    result = (run := asking.open_run(directory, device)).evaluate(data, **options)
     tables = {"sides": result.sides.to_dict("records"), "relations": result.relations.to_dict("records")}
     if as_json:
         print_json({**result.overall, **tables})
         return
-    overall = {"side": "both", **{name: result.overall[name] for name in (*_TITLES, "queries")}}
-    for rows in ([overall, *tables["sides"]], tables["relations"]):
+    print_metrics(result.overall, run.reranking)
+    click.echo()
+    for rows in tables.values():
         print_table([{_TITLES.get(name, name): value for name, value in row.items()} for row in rows])
         click.echo()
     for name, title in _COUNTS.items():

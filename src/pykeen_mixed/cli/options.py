@@ -22,7 +22,12 @@ def reading_options(command: Command) -> Command:
 
 
 def data_options(command: Command) -> Command:
-    """Add ``--columns``, ``--encoding`` and ``--hold-out``, in the form that ``load_graph`` takes."""
+    """Add the options for a whole graph, in the form that ``load_graph`` takes."""
+    command = click.option(
+        "--symmetric", multiple=True, metavar="RELATION", help="This relation has no direction. May be repeated."
+    )(command)
+    command = click.option("--nodes", type=FILE, help="A table with the id, name and kind of entities.")(command)
+    command = click.option("--relation", metavar="NAME", help="Read rows of two entities, with this relation.")(command)
     command = click.option(
         "--hold-out",
         multiple=True,

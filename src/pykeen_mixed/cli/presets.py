@@ -20,7 +20,10 @@ def command(name: str | None, as_json: bool) -> None:
 
     def describe(preset: Preset) -> dict[str, Any]:
         records = Experiment.of(preset.name).records()
-        metrics = {key: mean_of(records, key) for key in ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")}
+        metrics = {
+            key: mean_of([record["vectors"] for record in records], key)
+            for key in ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
+        }
         ours = {**metrics, "seeds": [record["seed"] for record in records]} if records else "not run"
         about = {"name": preset.name, "kind": KINDS[preset.kind], "dataset": preset.dataset, "source": preset.source}
         return {**about, "settings": preset.settings, "published": preset.published, "ours": ours}
@@ -36,7 +39,7 @@ def command(name: str | None, as_json: bool) -> None:
         {
             "preset": entry["name"],
             "published MRR": entry["published"].get("mrr"),
-            "our MRR": entry["ours"] if isinstance(entry["ours"], str) else f"{entry['ours']['mrr']:.3f}",
+            "our vectors' MRR": entry["ours"] if isinstance(entry["ours"], str) else f"{entry['ours']['mrr']:.3f}",
         }
         for entry in entries
     ]

@@ -2,10 +2,12 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
+
+from pykeen_mixed.wording import metric_rows
 
 # Controls, line and paragraph separators, and the marks that reorder a line, would break or disguise a row.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
@@ -17,10 +19,11 @@ def printable(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def print_table(frame: Any, err: bool = False, *, digits: int = 4) -> None:
+def print_table(frame: Any, err: bool = False, *, digits: int = 4, below: Sequence[Sequence[str]] = ()) -> None:
     """Print a data frame, or a list of dictionaries, with text aligned left and numbers right.
 
     A named index becomes the first column. Floats get ``digits`` decimals, and a missing value is a dash.
+    ``below`` has sentences to print under each row.
     """
     import pandas as pd
     from tabulate import tabulate
@@ -31,7 +34,15 @@ def print_table(frame: Any, err: bool = False, *, digits: int = 4) -> None:
     rows = [["-" if pd.isna(x) else _cell(x, digits) for x in row] for row in frame.astype(object).to_numpy()]
     sides = ["right" if pd.api.types.is_any_real_numeric_dtype(kind) else "left" for kind in frame.dtypes]
     header = [printable(str(name)) for name in frame.columns]
-    click.echo(tabulate([header, *rows], tablefmt="plain", colalign=sides, disable_numparse=True), err=err)
+    lines = tabulate([header, *rows], tablefmt="plain", colalign=sides, disable_numparse=True).split("\n")
+    for row, sentences in enumerate(below, 1):
+        lines[row] += "".join(f"\n    - {printable(sentence)}" for sentence in sentences)
+    click.echo("\n".join(lines), err=err)
+
+
+def print_metrics(figures: Mapping[str, Any], is_reranked: Any) -> None:
+    """Print the metrics of the answers, of the vectors alone and of the baseline, with their intervals."""
+    print_table(metric_rows(figures, bool(is_reranked)))
 
 
 def print_json(value: Any) -> None:

@@ -27,7 +27,9 @@ from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.graph.readers.frames import read_frame
 from pykeen_mixed.graph.readers.rows import ROLES, SourceRows
 from pykeen_mixed.graph.splitting import SPLITS
-from pykeen_mixed.wording import nearest
+from pykeen_mixed.wording import count, nearest
+
+logger = logging.getLogger(__name__)
 
 _AS_TEXT: dict[str, Any] = {"dtype": str, "keep_default_na": False}
 
@@ -50,20 +52,41 @@ def to_dataset(graph: Graph, create_inverse_triples: bool) -> Dataset:
     return EagerDataset(training, held_out(graph.test), held_out(graph.valid) if len(graph.valid) else None)
 
 
+def from_factories(training: Any, validation: Any = None, testing: Any = None) -> Graph:
+    """Return the graph of triples factories, with the ids of the first. Where it has no labels, the ids serve as such.
+
+    A held-out factory with ids of its own is read by its labels. Its triples with a label that training lacks are
+    left out, as PyKEEN leaves them out when it reads a file, and counted in a note.
+    """
+    sizes = {"entity": training.num_entities, "relation": training.real_num_relations}
+    notes = []
+
+    def labels(kind: str) -> np.ndarray:
+        known = getattr(training, f"{kind}_id_to_label", {})
+        return np.array([str(known.get(i, i)) for i in range(sizes[kind])], dtype=object)
+
+    def triples(factory: Any, name: str) -> np.ndarray:
+        ids = np.empty((0, 3), np.int64) if factory is None else factory.mapped_triples.cpu().numpy().copy()
+        for kind, columns in (("entity", [0, 2]), ("relation", [1])):
+            ours, theirs = (getattr(x, f"{kind}_to_id", None) for x in (training, factory))
+            if ours is not None and theirs is not None and ours != theirs:
+                table = np.full(max(theirs.values()) + 1, -1)
+                table[list(theirs.values())] = [ours.get(label, -1) for label in theirs]
+                ids[:, columns] = table[ids[:, columns]]
+            elif ids[:, columns].max(initial=0) >= sizes[kind]:
+                raise InputError(f"the {name} factory has {kind} ids that training lacks; build it with training's ids")
+        if unknown := int((ids < 0).any(axis=1).sum()):
+            notes.append(f"Left out {count(unknown, name + ' triple')} with a label that the training factory lacks.")
+            logger.warning("%s", notes[-1])
+        return ids[(ids >= 0).all(axis=1)]
+
+    splits = triples(training, "training"), triples(validation, "validation"), triples(testing, "test")
+    return Graph(labels("entity"), labels("relation"), *splits, tuple(notes))
+
+
 def from_dataset(dataset: Dataset) -> Graph:
-    """Return the graph that a data set holds, with the same ids. Where it has no labels, the ids serve as labels."""
-    training = dataset.training
-
-    def labels(name: str, size: int) -> np.ndarray:
-        known = getattr(training, name, {})
-        return np.array([str(known.get(i, i)) for i in range(size)], dtype=object)
-
-    train, valid, test = (
-        np.empty((0, 3), np.int64) if factory is None else factory.mapped_triples.cpu().numpy()
-        for factory in (training, dataset.validation, dataset.testing)
-    )
-    entities = labels("entity_id_to_label", training.num_entities)
-    return Graph(entities, labels("relation_id_to_label", training.real_num_relations), train, valid, test)
+    """Return the graph that a data set holds, with the same ids."""
+    return from_factories(dataset.training, dataset.validation, dataset.testing)
 
 
 def read_dataset(source: str | Dataset) -> dict[str, SourceRows]:
@@ -123,9 +146,14 @@ def _tables(dataset: Any) -> dict[str, Any]:
 
 def _download(dataset: Any) -> None:
     """Let PyKEEN fetch the files, without its warnings about dropped triples, which are kept here."""
-    logger = logging.getLogger(TriplesFactory.__module__)
-    disabled, logger.disabled = logger.disabled, True
+    theirs = logging.getLogger(TriplesFactory.__module__)
+    disabled, theirs.disabled = theirs.disabled, True
     try:
         fetch(dataset)
     finally:
-        logger.disabled = disabled
+        theirs.disabled = disabled
+
+
+def is_dataset_name(name: object) -> bool:
+    """Whether PyKEEN has a data set of this name. Its own ``has_dataset`` raises where it has none."""
+    return isinstance(name, str) and dataset_resolver.normalize(name) in dataset_resolver.options

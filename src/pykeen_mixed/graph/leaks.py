@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from pykeen_mixed.graph.indexing import LabelIndex, contains
+from pykeen_mixed.graph.indexing import LabelIndex, contains, distinct
 from pykeen_mixed.wording import count, listing
 
-OVERLAP = 0.9
-"""Two relations mirror each other when this share of the triples of each has its twin in the other."""
+OVERLAP, LIFT = 0.25, 3
+"""Two relations mirror each other when this share of the triples of either has its twin in the other, and that is so
+many times what chance would give, or halfway from there to all."""
 _FEWEST = 5
 _CROWDED = 256
 """Pairs of entities with more triples than this are not compared, since the cost is the square of that number."""
@@ -18,12 +19,19 @@ def pair_keys(triples: np.ndarray, entities: int) -> np.ndarray:
     return np.minimum(triples[:, 0], triples[:, 2]) * entities + np.maximum(triples[:, 0], triples[:, 2])
 
 
-def find_mirrors(triples: np.ndarray, entities: int, relations: int) -> np.ndarray:
+def find_mirrors(triples: np.ndarray, entities: int, relations: int, mutual: float | None = None) -> np.ndarray:
     """Return rows of (relation, its mirror, 1 for an inverse or 0 for a duplicate) among distinct triples.
 
     A symmetric relation is its own inverse.
+
+    :param mutual: ask instead for this share of the triples of both.
     """
     triples_of = np.bincount(triples[:, 1], minlength=relations)
+    ends = [
+        np.bincount(distinct(triples[:, i] * relations + triples[:, 1]) % relations, minlength=relations)
+        for i in (0, 2)
+    ]
+    density = triples_of / np.maximum(1, ends[0] * ends[1])
     pairs = pair_keys(triples, entities)
     order = np.argsort(pairs)
     sizes = np.diff(np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1)))
@@ -37,8 +45,11 @@ def find_mirrors(triples: np.ndarray, entities: int, relations: int) -> np.ndarr
     found = []
     for inverse, common in enumerate((up.T @ up + down.T @ down, up.T @ down + down.T @ up)):
         first, second, twins = sparse.find(common)
-        needed = np.maximum(OVERLAP * np.maximum(triples_of[first], triples_of[second]), _FEWEST)
-        mirrors = (twins >= needed) & ((first != second) | bool(inverse))
+        shares = np.maximum(OVERLAP, np.minimum(LIFT * density, np.minimum((1 + density) / 2, 0.9)))
+        needed = np.minimum(shares[second] * triples_of[first], shares[first] * triples_of[second])
+        if mutual is not None:
+            needed = mutual * np.maximum(triples_of[first], triples_of[second])
+        mirrors = (twins >= np.maximum(needed, _FEWEST)) & ((first != second) | bool(inverse))
         found.append(np.stack([first, second, np.full(len(first), inverse)], axis=1)[mirrors])
     return np.concatenate(found).astype(np.int64)
 

@@ -11,19 +11,30 @@ from pykeen_mixed.graph.indexing import LabelIndex, contains, distinct
 from pykeen_mixed.graph.leaks import describe_leaks, find_mirrors, name_mirrors, pair_keys
 from pykeen_mixed.graph.readers.reading import report
 from pykeen_mixed.graph.readers.rows import SourceRows
-from pykeen_mixed.wording import count, nearest
+from pykeen_mixed.wording import count, listing, nearest
 
 SHARE = 0.1
 """The share of triples that goes to each held-out split."""
 MAX_HELD_OUT = 5_000
+ENOUGH = 50
+"""The fewest validation triples on which a warm start decides anything."""
 SPLITS = ("train", "valid", "test")
 _NAMES = {"valid": "validation", "test": "test"}
 
 
 def build_graph(
-    given: dict[str, SourceRows], seed: int, hold_out: Sequence[str], previous: Graph | None, notes: Sequence[str] = ()
+    given: dict[str, SourceRows],
+    seed: int,
+    hold_out: Sequence[str] | None,
+    previous: Graph | None,
+    notes: Sequence[str],
+    first_rule: bool,
+    symmetric: Sequence[str] = (),
 ) -> Graph:
-    """Index the ``given`` splits, which this empties to free their memory, and carve the missing ones from training."""
+    """Index the ``given`` splits, which this empties to free their memory, and carve the missing ones from training.
+
+    :param hold_out: the relations that may be held out, by default all; ``None`` puts everything into training.
+    """
     index = LabelIndex([rows.table for rows in given.values()])
     keys = dict.fromkeys(SPLITS, np.empty(0, np.int64)) | dict(zip(given, map(distinct, index.keys), strict=True))
     notes = [*(note for split, rows in given.items() for note in report(rows, len(keys[split]))), *notes]
@@ -33,13 +44,28 @@ def build_graph(
     if hold_out and not missing:
         raise InputError("--hold-out chooses what to split off, but this data has its own splits; give a single file")
 
+    if len(undirected := np.flatnonzero(_marked(index, symmetric, "--symmetric"))):
+        _add_reverses(index, keys, undirected, notes)
     everything = distinct(np.concatenate(list(keys.values())))
-    mirrors = find_mirrors(index.ids(everything), *index.shape[:2])
+    mirrors = find_mirrors(index.ids(everything), *index.shape[:2], mutual=0.9 if first_rule else None)
+    mirrors = np.unique(np.r_[mirrors, np.column_stack([undirected, undirected, np.ones_like(undirected)])], axis=0)
     old = np.empty(0, np.int64)
-    if previous is not None:
+    if hold_out is None:
+        keys, missing = dict.fromkeys(SPLITS, old) | {"train": everything}, []
+    elif previous is not None:
         old = _keep_splits(index, keys, everything, previous, notes, has_splits=len(missing) < 2)
-    if missing:
-        _carve(index, keys, missing, old, _allowed(index, hold_out), mirrors, seed, notes)
+    if missing and hold_out is not None:
+        _carve(
+            index,
+            keys,
+            missing,
+            old,
+            _marked(index, hold_out, "--hold-out") | (not hold_out),
+            mirrors,
+            seed,
+            notes,
+            first_rule,
+        )
 
     train, valid, test = (index.ids(keys[split]) for split in SPLITS)
     seen = np.zeros(len(index.entities), bool)
@@ -51,17 +77,33 @@ def build_graph(
             notes.append(f"Kept {count(unseen, _NAMES[split] + ' triple')} whose entity or relation training lacks.")
     if both := contains(keys["valid"], keys["test"]).sum():
         notes.append(f"The validation and test splits share {count(both, 'triple')}.")
-    return Graph(index.entities, index.relations, train, valid, test, tuple(notes))
+    carved = tuple(split for split in missing if len(keys[split]))
+    return Graph(index.entities, index.relations, train, valid, test, tuple(notes), carved, symmetric=tuple(symmetric))
 
 
-def _allowed(index: LabelIndex, hold_out: Sequence[str]) -> np.ndarray:
-    """Mark the relations that may be held out."""
-    for name in hold_out:
+def _marked(index: LabelIndex, names: Sequence[str], option: str) -> np.ndarray:
+    """Mark the relations that an option names."""
+    for name in names:
         if name not in index.relations:
             raise InputError(
-                f"--hold-out: no relation is named {name!r}; the nearest are {nearest(name, index.relations)}"
+                f"{option}: no relation is named {name!r}; the nearest are {nearest(name, index.relations)}"
             )
-    return np.isin(index.relations, np.array(hold_out, dtype=object)) | (not hold_out)
+    return np.isin(index.relations, np.array(names, dtype=object))
+
+
+def _add_reverses(index: LabelIndex, keys: dict[str, np.ndarray], relations: np.ndarray, notes: list[str]) -> None:
+    """Put each pair of these relations both ways into the first split that has it."""
+    earlier, before = np.empty(0, np.int64), sum(map(len, keys.values()))
+    for split in SPLITS:
+        triples = index.ids(keys[split])
+        reverses = index.pack(*triples[np.isin(triples[:, 1], relations), ::-1].T)
+        pairs = distinct(np.concatenate([keys[split], reverses]))
+        keys[split], earlier = (
+            pairs[~contains(earlier, pairs)],
+            distinct(np.concatenate([earlier, reverses, keys[split][np.isin(triples[:, 1], relations)]])),
+        )
+    added = count(max(0, sum(map(len, keys.values())) - before), "triple")
+    notes.append(f"Added {added}, so that {listing(index.relations[relations])} hold both ways.")
 
 
 def _keep_splits(
@@ -106,13 +148,18 @@ def _carve(
     mirrors: np.ndarray,
     seed: int,
     notes: list[str],
+    first_rule: bool,
 ) -> None:
     """Move new training triples of the ``allowed`` relations to ``splits``."""
     triples = index.ids(keys["train"])
     movable = allowed[triples[:, 1]] & ~contains(old, keys["train"])
     for split in _NAMES:
         movable &= ~contains(keys[split], keys["train"])
-    wanted = [max(0, min(int(SHARE * movable.sum()), MAX_HELD_OUT - len(keys[split]))) for split in splits]
+    share = max(int(SHARE * movable.sum()), int(not (allowed.all() or first_rule)))
+    wanted = [max(0, min(share, MAX_HELD_OUT - len(keys[split]))) for split in splits]
+    if len(old) and not len(keys["valid"]) and share < ENOUGH and not first_rule:
+        notes.append("Held nothing out: the new triples are too few to measure anything on.")
+        return
 
     # A triple and its twins form one group, named by one of them, and move together.
     mirrors = mirrors[allowed[mirrors[:, 0]] & allowed[mirrors[:, 1]]]
@@ -142,7 +189,8 @@ def _carve(
     empty = [_NAMES[split] for split in reversed(splits) if not len(keys[split])]
     if empty or room < 1:
         result = f"There is no {' or '.join(empty)} split" if empty else "The held-out splits are small"
-        notes.append(f"{result}: too few triples can be held out while training keeps every entity and relation.")
+        cause = "can be held out while training keeps every entity and relation" if share else "are there to spare any"
+        notes.append(f"{result}: too few triples {cause}.")
 
 
 def _turns(

@@ -1,5 +1,6 @@
 """The base of our models."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -9,6 +10,7 @@ from pykeen.losses import BCEWithLogitsLoss, Loss
 from pykeen.models import ERModel
 from pykeen.models.nbase import iter_slices
 from pykeen.nn import Embedding, Representation
+from pykeen.nn.init import initializer_resolver
 from pykeen.triples import CoreTriplesFactory, KGInfo
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
 from torch import Tensor, nn
@@ -22,6 +24,8 @@ from pykeen_mixed.models.scorer import Scorer, require_finite
 from pykeen_mixed.nn.representations import small_normal_
 from pykeen_mixed.nn.vacancies import Vacancies
 from pykeen_mixed.scoring.base import Score
+
+logger = logging.getLogger(__name__)
 
 _RELATION_ROWS = 4096
 """Pairs of a query and a candidate relation that are prepared at once."""
@@ -62,8 +66,14 @@ class ScoreModel(ERModel, Declarations):
         scores otherwise rank an entity as its own answer. This is in neither paper.
     :param vacancy_bias: in evaluation mode, add a bias for candidates without another training edge of the relation.
         It is 0 until :func:`~pykeen_mixed.training.vacancies.fit_vacancy_bias` has run, and is in neither paper.
+    :param entity_initializer: as in PyKEEN, for the first table of entities: the tangent vectors of all components.
+    :param relation_initializer: the same for the relations' translations, or for a sum's base.
     """
 
+    _advises, _scored = True, 0
+    """Whether training with one negative is still to be remarked on, and how many triples a step scored first."""
+    translations: ClassVar[int] = 0
+    """Their place among the relations' tables."""
     loss_default: ClassVar[type[Loss]] = BCEWithLogitsLoss
     loss_default_kwargs: ClassVar[Mapping[str, Any]] = {}
     interaction: Score
@@ -76,9 +86,26 @@ class ScoreModel(ERModel, Declarations):
         cls.__init__.__annotations__.pop("kwargs", None)
 
     def __init__(
-        self, *, triples_factory: KGInfo, self_loop_bias: bool = False, vacancy_bias: bool = False, **kwargs: Any
+        self,
+        *,
+        triples_factory: KGInfo,
+        self_loop_bias: bool = False,
+        vacancy_bias: bool = False,
+        entity_initializer: Any = None,
+        entity_initializer_kwargs: Any = None,
+        relation_initializer: Any = None,
+        relation_initializer_kwargs: Any = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(triples_factory=triples_factory, **kwargs)
+        for vectors, hint, options in (
+            (self.entity_representations[0], entity_initializer, entity_initializer_kwargs),
+            (self.relation_representations[self.translations], relation_initializer, relation_initializer_kwargs),
+        ):
+            if hint is not None:
+                own = next(x for x in vectors.modules() if isinstance(x, Embedding))
+                own.initializer = initializer_resolver.make(hint, options)
+                own.reset_parameters()
         self.self_loops = None
         if self_loop_bias:
             self.self_loops = table(self.num_relations, (), nn.init.zeros_)
@@ -145,6 +172,7 @@ class ScoreModel(ERModel, Declarations):
 
     def post_forward_pass(self) -> None:
         super().post_forward_pass()
+        self._scored = 0
         for updater in self.scorer.updaters:
             updater.forget()
 
@@ -159,12 +187,28 @@ class ScoreModel(ERModel, Declarations):
                     updater.hide(head, relation, tail)
         return scorer
 
+    def advice_given(self) -> None:
+        self._advises = False
+
+    def _advise(self, triples: int) -> None:
+        """PyKEEN's loop scores the positives and then their negatives, so two equal calls mean one negative each."""
+        if triples == self._scored:
+            ScoreModel._advises = False
+            logger.warning(
+                "%s is training with one negative for each triple, which leaves it far below its best; "
+                "pykeen_mixed.pipeline takes the same arguments and supplies the recommended settings.",
+                type(self).__name__,
+            )
+        self._scored = triples
+
     def _checked(self, scores: Tensor) -> Tensor:
         return scores if self.training else require_finite(scores, self)
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: InductiveMode | None = None) -> Tensor:
         h, r, t = hrt_batch.to(self.device).unbind(dim=1)
         scorer = self._begin(mode, h, r, t)
+        if self._advises and self.training and torch.is_grad_enabled():
+            self._advise(len(h))
         # The stock loop sends the negatives of a triple in a row. They share its relation, which is prepared once.
         width = math.gcd(*r.unique_consecutive(return_counts=True)[1].unique().tolist(), len(r) or 1)
         h, r, t = h.view(-1, width), r[::width].unsqueeze(1), t.view(-1, width)

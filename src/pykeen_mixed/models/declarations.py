@@ -83,6 +83,9 @@ class Declarations:
         """Copy the weights of a pretrained base."""
         raise NotImplementedError
 
+    def advice_given(self) -> None:
+        """Note that our pipeline trains the model, so that it need not recommend it."""
+
     def rebuilding_options(self) -> dict[str, Any] | None:
         """The arguments with which the class builds this model again, if it keeps them."""
         return None

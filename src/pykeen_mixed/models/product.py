@@ -47,6 +47,7 @@ class MuRMP(ScoreModel):
         "embedding_dim": {"type": int, "low": 4, "high": 8, "scale": "power_two"},
     }
     default_signature: ClassVar[str] = "HSE"
+    translations = 1
     learns_curvature: ClassVar[bool] = False
     learns_weights: ClassVar[bool] = False
     interaction: ProductManifoldInteraction

@@ -1,6 +1,7 @@
 """From an experiment to a finished run: training, refitting, saving, evaluation and calibration, in the safe order."""
 
 import logging
+from dataclasses import fields
 from functools import cache
 from typing import Any
 
@@ -8,16 +9,22 @@ from pykeen.models import Model
 
 from pykeen_mixed.errors import InputError, NonFiniteError
 from pykeen_mixed.graph.readers.reading import read_rows
+from pykeen_mixed.pipelines.absorbing import absorbed
 from pykeen_mixed.pipelines.checkpoints import Checkpoints
 from pykeen_mixed.pipelines.refit import refit_of, with_refit
 from pykeen_mixed.pipelines.resources import needs, require_disk
 from pykeen_mixed.pipelines.result import MixedResult
 from pykeen_mixed.pipelines.trainer import Trainer
+from pykeen_mixed.pipelines.warm_start import WarmStart
 from pykeen_mixed.prediction.calibration import usable_negatives
 from pykeen_mixed.prediction.predictor import Predictor
+from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.reranking.fitting import fit_reranker
+from pykeen_mixed.reranking.model import RerankedModel
+from pykeen_mixed.reranking.reranker import Reranker
 from pykeen_mixed.runs.blueprint import blueprint_of
 from pykeen_mixed.runs.folder import CHECKPOINT, MANIFEST, amend
-from pykeen_mixed.runs.run import Run, metrics_of
+from pykeen_mixed.runs.run import Run
 from pykeen_mixed.team import team
 from pykeen_mixed.training.epochs import DivergedError
 from pykeen_mixed.wording import count
@@ -28,14 +35,18 @@ CALIBRATED_UP_TO = 250_000
 """Entities. Calibration scores thousands of queries against all, so beyond this it waits until a question needs it."""
 
 
-def result_of(trainer: Trainer, evaluate: bool = False) -> MixedResult:
+def result_of(trainer: Trainer, reranker: Reranker | None = None, evaluate: bool = False) -> MixedResult:
     """What has been trained, with or without the metrics of the test split."""
     experiment, summary = trainer.experiment, trainer.summary()
-    metrics, seconds = experiment.evaluate() if evaluate else (experiment.evaluator.metric_result_cls({}), 0.0)
+    metrics, seconds, on_test = experiment.evaluator.metric_result_cls({}), 0.0, experiment.recipe.use_testing_data
     if evaluate:
+        judge = None if reranker is None else RerankedModel(reranker if on_test else reranker.for_validation())
+        metrics, figures, seconds = experiment.evaluate(judge)
         experiment.tracker.end_run()
-        counted = "test_triples" if experiment.recipe.use_testing_data else "validation_triples"
-        summary = {**metrics_of(metrics), counted: experiment.ranked.num_triples, **summary}
+        figures["test_triples" if on_test else "validation_triples"] = experiment.ranked.num_triples
+        if on_test and experiment.decides and experiment.testing.num_triples:
+            summary["comparable_validation_mrr"] = experiment.validate(experiment.model, experiment.testing)
+        summary = figures | summary
     return MixedResult(
         random_seed=experiment.recipe.random_seed,
         model=experiment.model,
@@ -51,13 +62,24 @@ def result_of(trainer: Trainer, evaluate: bool = False) -> MixedResult:
         graph=experiment.graph,
         stages=trainer.results,
         summary=summary,
+        reranked=experiment.model if reranker is None else RerankedModel(reranker),
+        reranking=reranker.learned if reranker else None,
     )
+
+
+def _inherited(warm: WarmStart, run: Predictor, rerank: bool) -> tuple[Reranker | None, dict[str, Any] | None]:
+    """The earlier run's re-ranker and calibration, for a warm start with too few held-out triples to fit its own."""
+    earlier = Predictor(**{x.name: getattr(warm.run, x.name) for x in fields(Run)})
+    if earlier.reranking is None:
+        return None, earlier.calibrate()
+    learned = earlier.reranking.for_relations(warm.relations).recounted(run.facts.trained)
+    return (Reranker(run.model, run.facts, learned), earlier.calibrate()) if rerank else (None, None)
 
 
 def carry_out(trainer: Trainer, checkpoints: Checkpoints, negatives: Any = None) -> MixedResult:
     """Train, write the run to the checkpoints' folder if there is one, and only then rank the test split."""
     experiment, folder = trainer.experiment, checkpoints.folder
-    recipe, graph, run = experiment.recipe, experiment.graph, Predictor(experiment.model, experiment.graph, {})
+    recipe, graph, run = experiment.recipe, experiment.graph, Predictor(experiment.model, experiment.graph)
     if folder is not None:
         blueprint_of(experiment.model, experiment.training, experiment.configuration)
         require_disk(needs(recipe, experiment.model, graph, experiment.device), folder, graph)
@@ -80,13 +102,28 @@ def carry_out(trainer: Trainer, checkpoints: Checkpoints, negatives: Any = None)
         (folder / CHECKPOINT).unlink(missing_ok=True)  # it would only diverge again
         outcome = f"The weights {kept} are saved in {folder}" if kept else "No weights were validated, so none are kept"
         raise DivergedError(f"{error}. {outcome}") from error
+    figures: dict[str, Any] = {}
+    reranker = final = refitted = None
+    if (warm := experiment.inputs.warm) is not None and not experiment.decides and not warm.continues:
+        reranker, run.calibration = _inherited(warm, run, recipe.rerank)
+    elif recipe.rerank:
+        reranker, figures["reranker"] = fit_reranker(experiment.model, run.facts, recipe.random_seed)
+    run.reranker, run.reranking = reranker, reranker.learned if reranker else None
+    if refit is not None:
+        model, facts = refit.experiment.model, Facts(refit.experiment.graph, experiment.device)
+        refitted = result_of(refit, reranker and Reranker(model, facts, reranker.learned.recounted(facts.trained)))
+    elif graph.carved:
+        final, figures["knows_held_out"] = absorbed(trainer, run.reranking), True
     calibrate = cache(lambda: run.calibrate(negatives))
 
     def finished(evaluate: bool) -> MixedResult:
-        result = result_of(trainer, evaluate)
+        result = result_of(trainer, reranker, evaluate)
+        result.summary, result.final = result.summary | figures, final
         # Any other calibration can be fitted later from the saved validation split.
-        result.calibration = calibrate() if team().leads and (refit is not None or negatives is not None) else None
-        return result if refit is None else with_refit(result, result_of(refit))
+        result.calibration = (
+            calibrate() if team().leads and (refit or negatives is not None or run.calibration) else None
+        )
+        return result if refitted is None else with_refit(result, refitted)
 
     if folder is None:
         return finished(evaluate=True)

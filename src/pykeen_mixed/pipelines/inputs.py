@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from pykeen.datasets import Dataset, get_dataset, has_dataset
+from pykeen.datasets import Dataset, get_dataset
 from pykeen.models import ERModel
 from pykeen.triples import CoreTriplesFactory
 
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.graph.datasets import from_dataset
+from pykeen_mixed.graph.datasets import from_dataset, from_factories, is_dataset_name
 from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.graph.sources import load_graph
 from pykeen_mixed.keywords import require_known
@@ -21,8 +21,10 @@ from pykeen_mixed.recipes.recipe import Recipe
 from pykeen_mixed.recipes.resolving import ARGUMENTS, resolve
 
 _SPLITS = ("training", "validation", "testing")
-_INPUTS = ("dataset", "dataset_kwargs", *_SPLITS, "pretrained", "warm_start")
-_READING = ("columns", "encoding", "hold_out", "seed")
+_ALIASES = {"nodes": "nodes", "symmetric": "symmetric", "split_seed": "seed"}
+"""Arguments of the pipeline that go to ``load_graph``."""
+_INPUTS = ("dataset", "dataset_kwargs", *_SPLITS, "pretrained", "warm_start", *_ALIASES)
+_READING = ("columns", "encoding", "hold_out", "seed", "relation", "split", "nodes", "symmetric")
 
 
 @dataclass(frozen=True)
@@ -62,19 +64,24 @@ def _graph_of(arguments: Mapping[str, Any], seed: int, previous: Graph | None = 
     """Factories keep their ids; files and names keep all their triples."""
     dataset, splits = arguments.get("dataset"), {name: arguments.get(name) for name in _SPLITS}
     options = {k: v for k, v in (arguments.get("dataset_kwargs") or {}).items() if k != "create_inverse_triples"}
+    own = {name: arguments[alias] for alias, name in _ALIASES.items() if arguments.get(alias) is not None}
+    options |= own
     if dataset is None and splits["training"] is None and arguments.get("preset"):
         dataset = find_preset(arguments["preset"]).dataset
     if (dataset is None) == all(split is None for split in splits.values()):
-        raise InputError("pass either dataset, or training and testing")
-    if isinstance(dataset, Dataset) and previous is None:
-        return from_dataset(dataset)
-    if dataset is None and isinstance(splits["training"], CoreTriplesFactory):
-        if splits["testing"] is None:
-            raise InputError("pass testing beside training, or pass the triples as dataset to have them split")
-        return from_dataset(get_dataset(**splits))
-    is_pykeens = isinstance(dataset, type) or (isinstance(dataset, str) and has_dataset(dataset))
+        raise InputError("pass either dataset, or training with any validation and testing")
+    is_factories = dataset is None and isinstance(splits["training"], CoreTriplesFactory)
+    if is_factories or (isinstance(dataset, Dataset) and previous is None and "symmetric" not in options):
+        if "symmetric" in options:
+            raise InputError("symmetric adds triples, so pass them as dataset and not as factories")
+        return load_graph(
+            from_factories(**splits) if is_factories else from_dataset(cast(Dataset, dataset)),
+            nodes=options.get("nodes"),
+        )
+    is_pykeens = isinstance(dataset, type) or is_dataset_name(dataset)
     if dataset is None or isinstance(dataset, type) or (is_pykeens and set(options) - set(_READING)):
-        dataset, options = get_dataset(dataset=dataset, dataset_kwargs=options, **splits), {}
+        theirs = {name: x for name, x in options.items() if name not in own}
+        dataset, options = get_dataset(dataset=dataset, dataset_kwargs=theirs, **splits), own
     require_known(options, _READING, "dataset_kwargs")
     return load_graph(dataset, **{"seed": seed, **options}, previous=previous)
 
@@ -88,7 +95,7 @@ def _pretrained_base(pretrained: Any, graph: Graph) -> ERModel:
     )
     if not isinstance(model, ERModel) or not isinstance(training, CoreTriplesFactory):
         raise InputError("pretrained must be a pipeline result, or a pair of a model and its training triples factory")
-    theirs = from_dataset(get_dataset(training=training, testing=training))
+    theirs = from_factories(training)
     for kind, ours, other in (
         ("entity", graph.entities, theirs.entities),
         ("relation", graph.relations, theirs.relations),

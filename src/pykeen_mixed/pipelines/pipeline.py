@@ -25,6 +25,11 @@ def pipeline(*, negatives: Any = None, **arguments: Any) -> MixedResult:
     :param warm_start: an earlier run, as its folder, loaded, or a pipeline result, whose weights are carried over.
     :param refit: afterwards train on all splits, with the epochs and weights that validation chose. The result has
         that model, and the metrics of the first.
+    :param nodes: a file or data frame with the id, name and kind of entities.
+    :param symmetric: relations that have no direction, so that a pair stored once is known both ways.
+    :param split_seed: decides which triples are held out, instead of ``random_seed``.
+    :param rerank: whether to order each query's best candidates again by evidence from the graph, as by default.
+        ``result.reranked`` and ``result.summary`` have that order; ``result.model`` and its metrics stay plain.
     :param negatives: triples known to be false, on which the probabilities of a saved run are calibrated.
     """
     inputs = read_inputs(arguments)

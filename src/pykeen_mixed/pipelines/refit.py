@@ -36,7 +36,7 @@ def refit_of(first: Trainer) -> Trainer:
     """A trained experiment again, with nothing held out."""
     inputs = first.experiment.inputs
     everything = np.unique(np.concatenate([inputs.graph.train, inputs.graph.valid, inputs.graph.test]), axis=0)
-    graph = replace(inputs.graph, train=everything, valid=everything[:0], test=everything[:0])
+    graph = replace(inputs.graph, train=everything, valid=everything[:0], test=everything[:0], carved=())
     warm = inputs.warm and WarmStart(inputs.warm.run, graph)
     return Trainer(Experiment(refit_recipe(first), replace(inputs, graph=graph, warm=warm)), first.on_epoch)
 
@@ -50,7 +50,10 @@ def with_refit(first: MixedResult, refit: MixedResult) -> MixedResult:
     }
     return replace(
         first,
-        **{name: getattr(refit, name) for name in ("model", "training", "graph", "configuration")},
+        **{
+            name: getattr(refit, name)
+            for name in ("model", "training", "graph", "configuration", "reranked", "reranking")
+        },
         stages=[
             *first.stages,
             *(replace(stage, name=f"refit {stage.name}") for stage in refit.stages if stage.history),

@@ -8,6 +8,8 @@ from pykeen.pipeline import PipelineResult
 
 from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.recipes.layers import Settings
+from pykeen_mixed.reranking.reranker import Reranking
+from pykeen_mixed.runs.run import Final
 
 
 @dataclass
@@ -46,3 +48,7 @@ class MixedResult(PipelineResult):
     summary: dict[str, Any] = field(default_factory=dict)
     """The metrics, geometry, extensions and stages in plain values, as ``pykeen-mixed train --json`` prints them."""
     calibration: dict[str, Any] | None = None
+    reranked: Model | None = None
+    """The model with the re-ranker, or the model itself where that was left out or did not help."""
+    reranking: Reranking | None = None
+    final: Final | None = None

@@ -6,6 +6,7 @@ from typing import Any
 
 from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper, Stopper
+from pykeen.trackers import ResultTracker
 from pykeen.training.callbacks import TrainingCallback
 
 from pykeen_mixed.models.declarations import declared
@@ -18,9 +19,25 @@ from pykeen_mixed.training.stock import with_our_epochs
 from pykeen_mixed.training.stopper import ValidationStopper
 
 
-def loop_for(experiment: Experiment, stage: StageRecipe, model: Model) -> Any:
-    """A loop with a new optimiser and schedule."""
+class _Named(ResultTracker):
+    """Puts a stage's name before its metrics, since every stage counts its epochs from 1."""
+
+    def __init__(self, tracker: ResultTracker, name: str) -> None:
+        self.tracker, self.name = tracker, name
+
+    def log_metrics(self, metrics: Any, step: int | None = None, prefix: str | None = None) -> None:
+        self.tracker.log_metrics(metrics, step, ".".join(filter(None, (self.name, prefix))))
+
+
+def _tracker_for(experiment: Experiment, stage: StageRecipe) -> ResultTracker:
+    return experiment.tracker if len(experiment.recipe.stages) == 1 else _Named(experiment.tracker, stage.name)
+
+
+def loop_for(experiment: Experiment, stage: StageRecipe, model: Model, training: Any = None, rate: float = 1.0) -> Any:
+    """A loop with a new optimiser and schedule. One for other ``training`` triples reports to no tracker."""
     optimizer = make("optimizer", stage.optimizer, params=model.get_grad_params())
+    for group in optimizer.param_groups:
+        group["lr"] *= rate
     schedule = stage.lr_scheduler.hint and make("lr_scheduler", stage.lr_scheduler, optimizer=optimizer)
     sampling = {
         "negative_sampler": stage.negative_sampler.hint,
@@ -28,10 +45,10 @@ def loop_for(experiment: Experiment, stage: StageRecipe, model: Model) -> Any:
     }
     return with_our_epochs(class_of("training_loop", stage.training_loop.hint))(
         model=model,
-        triples_factory=experiment.training,
+        triples_factory=experiment.training if training is None else training,
         optimizer=optimizer,
         lr_scheduler=schedule,
-        result_tracker=experiment.tracker,
+        result_tracker=_tracker_for(experiment, stage) if training is None else None,
         **stage.training_loop.kwargs | {name: x for name, x in sampling.items() if x},
     )
 
@@ -39,19 +56,21 @@ def loop_for(experiment: Experiment, stage: StageRecipe, model: Model) -> Any:
 def stopper_for(experiment: Experiment, stage: StageRecipe, loop: Any) -> Stopper:
     """The recipe's stopper, or else one that checks the validation MRR ten times."""
     hint, options = stage.stopper
-    if hint is None and experiment.validation is not None:
+    if hint is None and experiment.decides:
         hint = ValidationStopper if isinstance(loop, EpochLoop) else EarlyStopper
         # A warm start gains most as its rate decays, so it is not cut short.
         patience = 2 if stage.refines else 4 if experiment.inputs.warm is None else stage.epochs
         checks = {"frequency": max(1, stage.epochs // 10), "patience": patience, "relative_delta": 0}
-        own = {"last_epoch": stage.epochs} if hint is ValidationStopper else {"metric": "mrr"}
+        own = {"last_epoch": stage.epochs, "sides": experiment.sides}
+        if hint is not ValidationStopper:
+            own = {"metric": "mrr" if len(experiment.sides) > 1 else f"{experiment.sides[0]}.realistic.mrr"}
         options = {**checks, **own, **options}
     return make(
         "stopper",
         Choice(hint, options),
         model=loop.model,
         evaluator=experiment.evaluator,
-        result_tracker=experiment.tracker,
+        result_tracker=_tracker_for(experiment, stage),
         training_triples_factory=experiment.training,
         evaluation_triples_factory=experiment.validation,
     )

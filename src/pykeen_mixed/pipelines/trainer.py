@@ -14,6 +14,7 @@ from pykeen_mixed.pipelines.result import StageResult
 from pykeen_mixed.pipelines.stages import History, loop_for, stopper_for
 from pykeen_mixed.pipelines.tuning import Tried, tune
 from pykeen_mixed.pipelines.warm_start import KeepOld, WarmStart, settling, shrink
+from pykeen_mixed.ranking.uncertainty import margin
 from pykeen_mixed.recipes.layers import merge
 from pykeen_mixed.recipes.names import display_name
 from pykeen_mixed.recipes.recipe import StageRecipe
@@ -37,6 +38,9 @@ class Trainer:
         """The recipes of the stages so far, with the epochs that they were given."""
         self.tried: dict[str, Tried] = {}
         """What validation found for each weight that it chose, by the name of the part."""
+        self.noise: dict[str, float] = {}
+        """For each stage that refines or is weighed, the gain on validation that chance could give."""
+        self._before: Any = None
         self.finished, self.is_trained, self.seconds = 0, False, 0.0
         self.loop: Any = None
         self.stopper: Stopper | None = None
@@ -55,7 +59,7 @@ class Trainer:
                     self._train_stage(self.used[-1], stage, result)
                 self.finished += 1
         if not self.is_trained:
-            self.tried = tune(experiment)
+            self.tried = tune(experiment, self.noise)
             self.seconds, self.is_trained = time.perf_counter() - self._started, True
         experiment.model.eval()
         experiment.tracker.log_metrics({"total_training": self.seconds}, prefix="times")
@@ -81,7 +85,7 @@ class Trainer:
             return
         stage.model.loss = make("loss", recipe.loss).to(experiment.device)
         warm = None if stage.refines else experiment.inputs.warm
-        if warm is not None and not resumes:
+        if warm is not None and not resumes and not warm.continues:
             self._settle(stage, warm)
         self.loop = loop = loop_for(experiment, recipe, stage.model)
         loop.on_start = self._restore if resumes else None
@@ -95,7 +99,8 @@ class Trainer:
                 stopper.should_stop(0)
                 loop.best.update(stopper, 0)
                 result.mrr_before = stopper.best_metric
-                if warm is not None and loop.n3:
+                self._before = stopper.validation.each if isinstance(stopper, ValidationStopper) else None
+                if warm is not None and loop.n3 and not warm.continues:
                     shrink(stage.model)
         callbacks = list(upgrade_to_sequence(options.get("callbacks") or []))
         arguments = list(upgrade_to_sequence(options.get("callbacks_kwargs") or [None] * len(callbacks)))
@@ -103,9 +108,14 @@ class Trainer:
             "callbacks": [*callbacks, History(result, stopper, self._after_epoch)],
             "callbacks_kwargs": [*arguments, None],
         }
-        experiment.tracker.log_params(readable(recipe.arguments()))
+        experiment.tracker.log_params(
+            readable(recipe.arguments()), prefix=stage.name if len(self.results) > 1 else None
+        )
         loop.train(experiment.training, stopper=stopper, clear_optimizer=experiment.recipe.clear_optimizer, **options)
         self._note_best(result)
+        if stage.refines and result.best_epoch and self._before is not None and isinstance(stopper, ValidationStopper):
+            stopper.validation(stage.model)
+            self.noise[stage.name] = margin((stopper.validation.each - self._before).numpy())
 
     def _settle(self, stage: Stage, warm: WarmStart) -> None:
         """Fit the new entities and relations to their own triples, while all else stays."""
@@ -150,6 +160,7 @@ class Trainer:
             "stages": [[x.history, x.best_epoch, x.validation_mrr, x.mrr_before] for x in self.results],
             "finished": self.finished,
             "tried": self.tried,
+            "noise": [self.noise, self._before],
             "seconds": self.seconds,
             "loop": None if self.is_trained else self.loop.state_dict(self.stopper),
         }
@@ -157,6 +168,7 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Let :meth:`train` go on from the state of a trainer with the same recipe."""
         self.finished, self.tried, self.seconds = state["finished"], state["tried"], state["seconds"]
+        self.noise, self._before = state.get("noise", ({}, None))
         self.is_trained, self._resumed = state["loop"] is None, state
         for x, outcome in zip(self.results, state["stages"], strict=True):
             x.history, x.best_epoch, x.validation_mrr, x.mrr_before = outcome
@@ -189,7 +201,8 @@ class Trainer:
             "validation_mrr": tuned[-1] if tuned else self.results[-1].validation_mrr,
             "train_seconds": self.seconds,
         }
+        gains = {"vacancy": 0.0} | {name: max(x.values()) - x[0.0] for name, x in self.tried.items()}
         for recipe, x in zip(experiment.recipe.stages, self.results, strict=True):
             if recipe.refines and x.validation_mrr is not None and x.mrr_before is not None:
-                summary[f"{x.name}_gain"] = x.validation_mrr - x.mrr_before
-        return summary | {f"{name}_gain": max(x.values()) - x[0.0] for name, x in self.tried.items()}
+                gains[x.name] = x.validation_mrr - x.mrr_before
+        return summary | {f"{name}_gain": x if x > self.noise.get(name, 0) else 0.0 for name, x in gains.items()}

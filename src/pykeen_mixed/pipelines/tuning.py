@@ -3,9 +3,12 @@
 from collections.abc import Callable
 
 import torch
+from pykeen.models import Model
 
 from pykeen_mixed.models.declarations import declared
 from pykeen_mixed.pipelines.experiment import Experiment
+from pykeen_mixed.ranking.uncertainty import margin
+from pykeen_mixed.training.stopper import Validation
 from pykeen_mixed.training.vacancies import fit_vacancy_bias
 
 Tried = dict[float, float]
@@ -18,36 +21,40 @@ def best_of(tried: Tried) -> float:
     return max(tried, key=tried.__getitem__)
 
 
-def _search(weigh: Callable[[float], None], validate: Callable[[], float]) -> Tried:
+def _search(weigh: Callable[[float], None], validate: Validation, model: Model) -> tuple[Tried, float]:
     tried: Tried = {}
+    each = {}
 
     def attempt(weights: list[float]) -> float:
         for weight in weights:
             weigh(weight)
-            tried[weight] = validate()
+            tried[weight], each[weight] = validate(model), validate.each
         return best_of(tried)
 
     best = attempt([0.0] + [4.0**power for power in range(-3, 3)])
     for factor in (2, 2**0.5) if best else ():
         best = attempt([best / factor, best * factor])
     weigh(best)
-    return tried
+    return tried, margin((each[best] - each[0.0]).numpy())
 
 
 @torch.no_grad()
-def tune(experiment: Experiment) -> dict[str, Tried]:
-    """Weigh each stage that asks for it, then any vacancy bias. Without validation or a fixed weight, each is whole."""
+def tune(experiment: Experiment, noise: dict[str, float]) -> dict[str, Tried]:
+    """Weigh each stage that asks for it, then any vacancy bias. Without validation or a fixed weight, each is whole.
+
+    :param noise: gets the gain that chance could give to each stage.
+    """
     model, recipe, found = experiment.model, experiment.recipe, {}
     for stage in recipe.stages:
         if (weigh := experiment.stages[stage.name].weigh) is None:
             continue
         if stage.weight is not None:
             weigh(stage.weight)
-        elif experiment.validation is not None:
-            found[stage.name] = _search(weigh, lambda: experiment.validate(model))
+        elif experiment.decides:
+            found[stage.name], noise[stage.name] = _search(weigh, experiment.validate, model)
     if declared(model).vacancies is None or recipe.vacancy_weight == 0:
         return found
-    if experiment.validation is None:
+    if not experiment.decides:
         fit_vacancy_bias(model, experiment.training).mul_(recipe.vacancy_weight or 1.0)
         return found
     tried = {0.0: experiment.validate(model)}

@@ -12,9 +12,10 @@ from pykeen.training.callbacks import TrainingCallback
 from torch import Tensor
 
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.graph.edges import both_ways
 from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.graph.splitting import ENOUGH
 from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.models.growing import place
 from pykeen_mixed.recipes.layers import Settings
 from pykeen_mixed.recipes.recipe import Choice, Recipe, StageRecipe
 from pykeen_mixed.recipes.resolving import is_fused
@@ -27,32 +28,6 @@ _EPOCH_SHARE = 0.25
 _SETTLING_EPOCHS = 10
 _SHRINK = 0.3
 _FIXED = ("model", "model_kwargs", "interaction", "pretrained")
-
-
-def _mean_by(groups: Tensor, values: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    counts = torch.bincount(groups, minlength=size)
-    sums = values.new_zeros(size, values.shape[1]).index_add_(0, groups, values)
-    return sums / counts.clamp_min(1).unsqueeze(1), counts > 0
-
-
-def place(table: Tensor, is_placed: Tensor, triples: Tensor) -> None:
-    """Put each new entity at the mean of its siblings, the old entities with an edge of the same kind and end.
-
-    An edge that no sibling has stands for its other end. Later rounds reach entities with only new neighbours.
-    """
-    own, kind, other = both_ways(triples).unbind(dim=1)
-    _, edge = (kind * len(table) + other).unique(return_inverse=True)
-    is_placed = is_placed.clone()
-    for _ in range(3):
-        new = ~is_placed[own]
-        wanted, slot = edge[new].unique(return_inverse=True)
-        old = ~new & torch.isin(edge, wanted)
-        siblings, exist = _mean_by(torch.searchsorted(wanted, edge[old]), table[own[old]], len(wanted))
-        guesses = torch.where(exist[slot].unsqueeze(1), siblings[slot], table[other[new]])
-        usable = exist[slot] | is_placed[other[new]]
-        means, found = _mean_by(own[new][usable], guesses[usable], len(table))
-        table[found] = means[found]
-        is_placed |= found
 
 
 @torch.no_grad()
@@ -85,6 +60,12 @@ def settling(stage: StageRecipe, new_triples: int, all_triples: int) -> StageRec
     return stage.changed(training_kwargs={"num_epochs": epochs, "batch_size": size}).scheduled()
 
 
+def like(recipe: Recipe, run: Run) -> Recipe:
+    """The recipe with a run's model options. Of its own, only what starts and constrains weights stays."""
+    kept = {name: x for name, x in recipe.model.options.items() if name.endswith(("initializer", "constrainer"))}
+    return dataclasses.replace(recipe, model=Choice(recipe.model.hint, kept | options_in(run.blueprint)))
+
+
 def earlier_run(arguments: Mapping[str, Any]) -> Run:
     """The run that ``warm_start`` gives, as its folder, its pipeline result or loaded."""
     if any(arguments.get(name) for name in _FIXED):
@@ -96,10 +77,13 @@ def earlier_run(arguments: Mapping[str, Any]) -> Run:
 
 
 class WarmStart:
-    """An earlier run, and the graph that it is to learn."""
+    """An earlier run, and the graph that it is to learn.
 
-    def __init__(self, run: Run, graph: Graph) -> None:
-        self.run, self.graph, old = run, graph, run.graph
+    :param continues: whether that is the run's own, on which it only trains for longer.
+    """
+
+    def __init__(self, run: Run, graph: Graph, continues: bool = False) -> None:
+        self.run, self.graph, self.continues, old = run, graph, continues, run.graph
         self.entities = pd.Index(old.entities).get_indexer(self.graph.entities)
         """Each entity's id in the earlier run, or -1 if that did not train it."""
         self.relations = pd.Index(old.relations).get_indexer(self.graph.relations)
@@ -110,20 +94,18 @@ class WarmStart:
         self._refuse_leaks()
         new = count(int((self.entities < 0).sum()), "entity"), count(int((self.relations < 0).sum()), "relation")
         note = f"Carried over the weights of the earlier run, to which {new[0]} and {new[1]} are new."
-        self.graph = dataclasses.replace(self.graph, notes=(*self.graph.notes, note))
+        self.graph = graph if continues else dataclasses.replace(graph, notes=(*graph.notes, note))
         self.model: Settings = {"model": run.blueprint["class"], "model_kwargs": options_in(run.blueprint)}
 
     def adapt(self, recipe: Recipe) -> Recipe:
-        """Shorten the recipe of a fresh run. Of its model options, only what starts and constrains weights stays."""
+        """Shorten the recipe of a fresh run."""
         if not all(is_fused(stage.training_loop.hint) for stage in recipe.stages):
             raise InputError("PyKEEN's own loops would reset the weights; a warm start needs the fused loop")
-        kept = {name: x for name, x in recipe.model.options.items() if name.endswith(("initializer", "constrainer"))}
         stages = [
             x if x.refines or x.epochs_from != "rule" else x.lasting(max(1, int(_EPOCH_SHARE * x.epochs)))
             for x in recipe.stages
         ]
-        model = Choice(recipe.model.hint, kept | self.model["model_kwargs"])
-        return dataclasses.replace(recipe, model=model, stages=tuple(stages))
+        return dataclasses.replace(like(recipe, self.run), stages=tuple(stages), least_validation=ENOUGH)
 
     def _old_ids(self, triples: np.ndarray) -> np.ndarray:
         return np.stack([self.entities[triples[:, 0]], self.relations[triples[:, 1]], self.entities[triples[:, 2]]], 1)

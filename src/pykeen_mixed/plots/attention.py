@@ -20,6 +20,10 @@ def plot_attention(run: Predictor, entities: Chosen = None, *, top: int = 8) -> 
     heights = [min(top, len(edges)) + 0.5 for _, edges in groups]
     figure = new_figure(9.5, 1.1 + 0.55 * len(groups) + 0.25 * sum(heights))
     panels = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+
+    def shown(label: object) -> str:
+        return run.vocabulary.entities.shown(run.vocabulary.entities.get(label))
+
     for axes, (entity, edges) in zip(panels, groups, strict=True):
         best = edges.head(top)
         for layer, shift, colour in (("first", -0.19, BLUE), ("second", 0.19, ORANGE)):
@@ -27,9 +31,9 @@ def plot_attention(run: Predictor, entities: Chosen = None, *, top: int = 8) -> 
         axes.axvline(1 / len(edges), color=GREY, linestyle=":", label="equal attention")
         tidy(axes, "x")
         arrows = np.where(best["role"] == "head", "→", "←")
-        rows = zip(best["relation"], arrows, best["other"], strict=True)
+        rows = zip(best["relation"], arrows, [shown(x) for x in best["other"]], strict=True)
         label_rows(axes, [f"{shorten(relation, 30)} {arrow} {shorten(other, 30)}" for relation, arrow, other in rows])
-        title = f"{shorten(str(entity), 36)}: {len(best)} of {count(len(edges), 'edge')}"
+        title = f"{shorten(shown(entity), 36)}: {len(best)} of {count(len(edges), 'edge')}"
         axes.set_title(title, loc="left", fontsize=11, **LITERAL)
     panels[-1].set_xlabel("attention, as the mean over components and heads")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False, fontsize=9)

@@ -16,6 +16,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a label appears as typed."""
 _KINDS = {"hyperbolic": BLUE, "tetrahedron": BLUE, "spherical": ORANGE, "flat": GREEN, "biases": "#b6bcc6"}
 _OTHERS = ("#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#8c6d31", "#222222")
+PALETTE = (BLUE, ORANGE, GREEN, *_OTHERS)
 
 
 def require(package: str) -> Any:

@@ -1,5 +1,6 @@
 """The entities in the Poincaré disk, on the sphere and in the plane."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pykeen_mixed.analysis.projection import Projection, geodesics, projection_of
 from pykeen_mixed.analysis.runs import Chosen, choose_entities, training_degrees
 from pykeen_mixed.graph.leaks import pair_keys
-from pykeen_mixed.plots.canvas import GREY, LITERAL, ORANGE, footnote, new_figure, shorten
+from pykeen_mixed.plots.canvas import GREY, LITERAL, ORANGE, PALETTE, footnote, new_figure, shorten
 from pykeen_mixed.prediction.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _COLUMN = 12
 _TILT = 0.35
 _VIEW = np.array([[0, 1, 0], [np.sin(_TILT), 0, np.cos(_TILT)], [np.cos(_TILT), 0, -np.sin(_TILT)]])
 """Right, up and towards the viewer, who looks at the sphere's origin from slightly below."""
-_GRID = "#d5d9e0"
+_GRID, _OTHER = "#d5d9e0", "#b6bcc6"
 
 
 def _on_paper(points: np.ndarray, curvature: float) -> tuple[np.ndarray, np.ndarray]:
@@ -107,23 +108,60 @@ def _frame(axes: Any, points: np.ndarray, curvature: float) -> str:
     return f" Enlarged: the frame is {2 * reach:.2g} radii wide, and + marks the origin if it is within."
 
 
+def _kind_colours(kinds: np.ndarray) -> tuple[dict[str, str], np.ndarray]:
+    """A colour for each of the commonest kinds and one for the rest, and that of each entity."""
+    commonest = [kind for kind, _ in Counter(filter(None, kinds)).most_common(len(PALETTE))]
+    legend = dict(zip(commonest, PALETTE, strict=False))
+    own = np.array([legend.get(kind, _OTHER) for kind in kinds])
+    return legend | ({"other or unknown": _OTHER} if _OTHER in own else {}), own
+
+
+def _legend(figure: "Figure", colours: dict[str, str]) -> None:
+    from matplotlib.lines import Line2D
+
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours.values()]
+    legend = figure.legend(
+        marks,
+        ["x"] * len(marks),
+        loc="lower center",
+        bbox_to_anchor=(0.5, 0.085),
+        ncols=min(5, len(marks)),
+        frameon=False,
+        fontsize=9,
+    )
+    for text, kind in zip(legend.get_texts(), colours, strict=True):  # a label that starts with _ would be left out
+        text.set(text=shorten(kind, 22), **LITERAL)
+
+
+def _degree_bar(figure: "Figure", dots: Any, low: int, high: int) -> None:
+    from matplotlib import ticker
+
+    ticks = np.unique(np.geomspace(low, high, 4).round())
+    bar = figure.colorbar(dots, figure.add_axes((0.83, 0.94, 0.14, 0.015)), orientation="horizontal", ticks=ticks)
+    bar.ax.xaxis.set(major_formatter=ticker.StrMethodFormatter("{x:,.0f}"), minor_locator=ticker.NullLocator())
+    bar.ax.set_title("degree", fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+
+
 def plot_entities(
     run: Predictor, component: str | None = None, *, entities: Chosen = None, top: int = 12, edges: bool | None = None
 ) -> "Figure":
     """The trained entities of one component, in the Poincaré disk, on the sphere or in the plane.
+
+    Colours show their kinds if the run has any, and otherwise their degrees.
 
     :param component: such as ``"spherical"``; by default the first curved one.
     :param entities: the entities to label, instead of the ``top`` largest.
     :param edges: draw the training edges; by default only where the component has two dimensions.
     """
     projection, figure = projection_of(run, component), new_figure(10, 6.9)
-    from matplotlib import colormaps, colors, ticker
+    from matplotlib import colormaps, colors
 
     degrees, curvature = training_degrees(run), projection.curvature
     order = np.argsort(degrees, kind="stable")[np.count_nonzero(degrees == 0) :]
     points, far = _on_paper(projection.points, curvature)
     figure.set_layout_engine("none")
-    axes: Any = figure.add_axes((0.225, 0.135, 0.55, 0.8))
+    axes: Any = figure.add_axes((0.225, 0.135, 0.55, 0.8) if run.graph.kinds is None else (0.225, 0.165, 0.55, 0.77))
     note = projection.note + _frame(axes, points[order], curvature)
     if projection.has_two_dimensions if edges is None else edges:
         note += _draw_edges(axes, run, projection)
@@ -131,20 +169,21 @@ def plot_entities(
     scale = colors.LogNorm(low, high)
     shades = colors.ListedColormap(colormaps["viridis"](np.linspace(0.8, 0, 64)))
     smallest = np.clip(3000 / len(order), 1.2, 18)
+    kinds = None if run.graph.kinds is None else _kind_colours(run.graph.kinds)
     for hidden, marker in ((True, "x"), (False, "o")):
         ids = order[far[order] == hidden]
         sizes = smallest + 30 * scale(degrees[ids]) ** 2 if len(ids) else None
         style = {"marker": marker, "linewidth": 0.7 * hidden, "rasterized": len(order) > VECTOR_MARKS, "zorder": 2}
-        dots = axes.scatter(*points[ids].T, s=sizes, c=degrees[ids], cmap=shades, norm=scale, **style)
+        colour = {"c": degrees[ids], "cmap": shades, "norm": scale} if kinds is None else {"c": list(kinds[1][ids])}
+        dots = axes.scatter(*points[ids].T, s=sizes, **colour, **style)
     if far[order].any():
         note += " Crosses lie on the far side."
-    ticks = np.unique(np.geomspace(low, high, 4).round())
-    bar = figure.colorbar(dots, figure.add_axes((0.83, 0.94, 0.14, 0.015)), orientation="horizontal", ticks=ticks)
-    bar.ax.xaxis.set(major_formatter=ticker.StrMethodFormatter("{x:,.0f}"), minor_locator=ticker.NullLocator())
-    bar.ax.set_title("degree", fontsize=9)
-    bar.ax.tick_params(labelsize=8)
+    if kinds is None:
+        _degree_bar(figure, dots, low, high)
+    else:
+        _legend(figure, kinds[0])
     if len(labelled := choose_entities(run, entities, top)):
-        _draw_labels(axes, points[labelled], run.graph.entities[labelled])
+        _draw_labels(axes, points[labelled], np.array([run.vocabulary.entities.shown(i) for i in labelled], object))
     space = "the Poincaré disk" if curvature < 0 else "the sphere" if curvature else "the plane"
     axes.set_title(f"{projection.name}: {space}" + f", curvature {curvature:.3g}" * bool(curvature), fontsize=12)
     footnote(figure, note, y=0.04)

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pykeen_mixed.drafts import drafted
 from pykeen_mixed.plots.canvas import require
 from pykeen_mixed.prediction.output import new_file
 
@@ -25,8 +26,8 @@ def new_path(name: str | os.PathLike, *formats: str) -> Path:
 
 def write_new(path: Path, content: bytes) -> Path:
     """Write a file that does not exist yet."""
-    with path.open("xb") as file:
-        file.write(content)
+    with drafted(path) as draft:
+        draft.write_bytes(content)
     return path
 
 

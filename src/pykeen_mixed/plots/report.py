@@ -15,6 +15,7 @@ from pykeen_mixed.analysis.contributions import contributions
 from pykeen_mixed.analysis.performance import evaluation_of, held_out_split, metrics_by_degree, metrics_by_relation
 from pykeen_mixed.analysis.projection import projections
 from pykeen_mixed.analysis.runs import Chosen, NotApplicableError, choose_entities, choose_relations, training_degrees
+from pykeen_mixed.drafts import drafted
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.plots.attention import plot_attention
 from pykeen_mixed.plots.canvas import require, visible
@@ -24,13 +25,15 @@ from pykeen_mixed.plots.files import FORMATS, new_path, render, save_figure, wri
 from pykeen_mixed.plots.history import plot_history
 from pykeen_mixed.plots.performance import plot_contributions, plot_degree_metrics, plot_relations
 from pykeen_mixed.plots.tetrahedron import plot_cones, plot_landscape
+from pykeen_mixed.prediction.calibration import assumption
 from pykeen_mixed.prediction.predictor import Predictor
 from pykeen_mixed.runs.folder import free_folder
-from pykeen_mixed.wording import count
+from pykeen_mixed.wording import count, metric_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MISSING = 15
 _ATTENDED = 50
 """The most edges of one entity in the page's table."""
 
@@ -75,18 +78,30 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.{3 if abs(value) < 100 else 1}f}"
 
 
+def _missing(run: Predictor, evaluation: Any) -> list[dict[str, Any]]:
+    """The best missing facts. Where only some relations were measured, they are of those."""
+    measured = [] if evaluation is None else evaluation.relations["relation"].unique().tolist()
+    chosen = measured if 0 < len(measured) <= min(3, len(run.graph.relations) // 2) else [None]
+    options: dict[str, Any] = {"top": _MISSING, "why": True, "probability": run.assumption is not None}
+    frame = pd.concat([run.missing(relation, **options) for relation in chosen])
+    return frame.sort_values("score", ascending=False)[:_MISSING].to_dict("records")
+
+
 def _tables(run: Predictor, entities: list[str]) -> dict[str, Any]:
     """What the page says in numbers. A part that does not apply is ``None``."""
     evaluation, labelled = _if_applicable(evaluation_of, run), choose_entities(run, entities, 12)
     relations = metrics_by_relation(run).sort_values("triples", ascending=False, kind="stable")
+    overall = run.summary if evaluation is None else evaluation.overall
     margins, attention = _if_applicable(contributions, run), _if_applicable(attention_of, run, entities)
     return {
-        "overall": run.summary if evaluation is None else evaluation.overall,
+        "overall": overall,
+        "rankings": metric_rows(overall, run.reranking is not None) if overall.get("mrr") is not None else None,
+        "missing": _missing(run, evaluation),
         "sides": [] if evaluation is None else evaluation.sides.to_dict("records"),
         "relations": relations.reset_index(),
         "degrees": _if_applicable(metrics_by_degree, run),
         "contributions": None if margins is None else margins.reindex(relations.index).reset_index(),
-        "labelled": pd.DataFrame({"entity": run.graph.entities[labelled], "degree": training_degrees(run)[labelled]}),
+        "labelled": pd.DataFrame({**run.vocabulary.described(labelled), "degree": training_degrees(run)[labelled]}),
         "attention": None if attention is None else attention.groupby("entity", sort=False).head(_ATTENDED),
     }
 
@@ -122,11 +137,16 @@ def write_report(
         model=model,
         run=run,
         split=held_out_split(run),
+        assumption=assumption(run.calibrate(), is_search=True),
         figures={name: _inline(figure, name) for name, figure in drawn.items()},
         **_tables(run, entities),
     )
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
+    if folder is None:
+        return write_new(page, text.encode(errors="replace"))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with drafted(page) as page_draft, drafted(folder) as draft:
+        page_draft.write_bytes(text.encode(errors="replace"))
+        draft.mkdir()
         for name, figure in drawn.items():
-            save_figure(figure, folder / f"{name}.{format}")
-    return write_new(page, text.encode(errors="replace"))
+            save_figure(figure, draft / f"{name}.{format}")
+    return page

@@ -9,6 +9,7 @@ from pykeen.constants import TARGET_TO_INDEX
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.graph import Graph
+from pykeen_mixed.graph.leaks import pair_keys
 from pykeen_mixed.graph.readers.reading import as_path, read_triples
 from pykeen_mixed.graph.readers.rows import ROLES
 from pykeen_mixed.graph.sources import load_graph
@@ -16,6 +17,7 @@ from pykeen_mixed.prediction.labels import UNKNOWN, Vocabulary
 from pykeen_mixed.ranking.facts import Facts
 from pykeen_mixed.ranking.ranker import Ranker
 from pykeen_mixed.ranking.ranks import SIDES, rank_split
+from pykeen_mixed.ranking.uncertainty import METRICS, measured
 
 
 class Evaluation(NamedTuple):
@@ -29,15 +31,38 @@ class Evaluation(NamedTuple):
     ranks: pd.DataFrame
     """A row for each query. A triple with an unknown label has no rank, and counts as a miss."""
 
+    def beside(self, **others: "Evaluation") -> "Evaluation":
+        """With the figures of other rankers: under their name overall, and as ``NAME_mrr`` or ``NAME_rank``."""
+        kept = (*METRICS, "intervals")
+        return Evaluation(
+            self.overall | {name: {key: x.overall[key] for key in kept} for name, x in others.items()},
+            self.sides.assign(**{f"{name}_mrr": x.sides["mrr"] for name, x in others.items()}),
+            self.relations.assign(**{f"{name}_mrr": x.relations["mrr"] for name, x in others.items()}),
+            self.ranks.assign(**{f"{name}_rank": x.ranks["rank"] for name, x in others.items()}),
+        )
 
-def _metrics(ranks: pd.Series) -> dict[str, Any]:
-    hits = {f"hits_at_{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
-    return {"mrr": float((1 / ranks).fillna(0).mean()), **hits, "mean_rank": float(ranks.mean()), "queries": len(ranks)}
+
+def pairs_of(ranks: pd.DataFrame) -> np.ndarray:
+    """A number for each query's two entities, whichever is the head. Queries that share them are not independent."""
+    ends, labels = pd.factorize(pd.concat([ranks["head"], ranks["tail"]]))
+    return pair_keys(ends.reshape(2, -1).T[:, [0, 0, 1]], len(labels))
 
 
 def _grouped(ranks: pd.DataFrame, *names: str) -> pd.DataFrame:
-    groups = ranks.groupby(list(names))["rank"]
-    return pd.DataFrame([{**dict(zip(names, key, strict=True)), **_metrics(group)} for key, group in groups])
+    rows = []
+    for key, group in ranks.assign(pair=pairs_of(ranks)).groupby(list(names)):
+        found = measured(group["rank"].to_numpy(), group["pair"].to_numpy())
+        half = max(abs(end - found["mrr"]) for end in found.pop("intervals")["mrr"])
+        rows.append(
+            {
+                **dict(zip(names, key, strict=True)),
+                "mrr": found.pop("mrr"),
+                "mrr_margin": half,
+                **found,
+                "queries": len(group),
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def triples_to_rank(own: Graph, data: Any, split: str, **reading: Any) -> np.ndarray:
@@ -66,7 +91,7 @@ def assess(
     allowed = None if candidates is None else vocabulary.entities.among(candidates)
     among = None if allowed is None else facts.tensor(allowed)
     graph, frames = facts.graph, []
-    known = facts.index(graph.train, graph.valid, graph.test, ids[has_ids])
+    known = facts.index(graph.train, graph.valid, graph.test, graph.both_ways(ids[has_ids]))
     for side in SIDES:
         column, asked = TARGET_TO_INDEX[side], np.ones(len(ids), bool)
         if candidates is not None and allowed is not None:
@@ -75,7 +100,7 @@ def assess(
         if (rows := asked & has_ids).any():
             ranked = rank_split(ranker, facts.tensor(ids[rows]), known, [side], candidates=among)[side]
             ranks[rows] = ranked.realistic.cpu().numpy()
-        frames.append(pd.DataFrame(labels, columns=ROLES).assign(side=side, rank=ranks)[asked])
+        frames.append(pd.DataFrame(labels, columns=ROLES).assign(**vocabulary.names(ids), side=side, rank=ranks)[asked])
     table = pd.concat(frames).sort_index(kind="stable")
     if not len(table):
         raise InputError("no head or tail of these triples is among the candidates; list the true answers too")
@@ -90,4 +115,5 @@ def assess(
     }
     table = table.reset_index(drop=True)
     relations = _grouped(pd.concat([table.assign(side="both"), table]), "relation", "side")
-    return Evaluation({**_metrics(table["rank"]), **counts}, _grouped(table, "side"), relations, table)
+    overall = {**measured(table["rank"].to_numpy(), pairs_of(table)), "queries": len(table), **counts}
+    return Evaluation(overall, _grouped(table, "side"), relations, table)

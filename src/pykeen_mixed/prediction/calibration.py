@@ -3,7 +3,8 @@
 A raw score ranks the answers of one query only. So a triple is described, as an answer for its tail and as one for
 its head, by its log-probability among all entities, the number of training answers, whether there are none, and the
 raw score. Weights list these four for the tail, the same for the head, one for a loop (a triple whose head is its
-tail) in a relation that has none in training, and a constant.
+tail) in a relation that has none in training, one for each side's logarithm of how many answers the query is likely
+to lack, and a constant.
 """
 
 from typing import Any
@@ -22,48 +23,46 @@ from pykeen_mixed.wording import count
 
 FEWEST = 20
 """The fewest true and false examples from which weights are fitted."""
-_PRIOR = np.array([1.0, 1.0, 0.0, 0.0] * 2 + [-5.0, 0.0])
-"""An answer's probability times the number of answers, on both sides. Few examples leave the weights near these."""
-_TAIL_ONLY = [0, 1, 2, -1]
+_PRIOR = np.array([0.5, 0.0, 0.0, 0.0] * 2 + [-5.0, 0.5, 0.5, 0.0])
+"""An answer's probability times the number of missing answers, on both sides. Few examples leave weights near these."""
 _MOST_TRUE = 2000
-_DRAWS = 3
+_QUERIES, _DRAWS = 1500, 3
+_IN_A_SEARCH = (
+    "The probability assumes that the graph lacks {}, and that every other unknown triple is false. "
+    "If it lacks more, the probability is too low."
+)
 
-UNFITTED = {"ranking": _PRIOR.tolist(), "shortlist": _PRIOR[_TAIL_ONLY].tolist()}
+UNFITTED = {"ranking": _PRIOR.tolist()}
 """What ranks across queries where too little was held out. It gives no probability."""
 
 
-def answer_counts(facts: Facts, queries: Tensor) -> Tensor:
-    """The two features ``(m, 2)`` that a query's training answers give."""
-    counts = facts.trained.ranges(queries)[1]
-    return torch.stack([counts.log1p(), counts == 0], dim=1)
+def weights_of(calibration: dict[str, Any], name: str) -> np.ndarray:
+    """The weights of all features. A run of format 1 has none for the missing answers."""
+    weights = calibration[name]
+    return np.insert(weights, -1, np.zeros(len(_PRIOR) - len(weights)))
 
 
 @torch.inference_mode()
-def _side_features(ranker: Ranker, facts: Facts, edges: Tensor) -> Tensor:
-    keys, order = (edges[:, 1] * ranker.num_entities + edges[:, 0]).sort()
-    _, query, sizes = keys.unique_consecutive(return_inverse=True, return_counts=True)
-    bounds, ordered = [0, *sizes.cumsum(0).tolist()], edges[order]
+def _side_features(ranker: Ranker, facts: Facts, edges: Tensor) -> np.ndarray:
+    def read(scores: Tensor, rows: Tensor, answers: Tensor, _: Tensor) -> Tensor:
+        own = scores[rows, answers]
+        return torch.stack([own - ranker.normalisers(scores)[rows, 0], own], dim=1)
 
-    def scored(part: slice) -> Tensor:  # each distinct query once
-        scores, members = ranker.scores(ordered[bounds[part]]), slice(bounds[part.start], bounds[part.stop])
-        rows = query[members] - part.start
-        own = scores[rows, ordered[members, 2]]
-        return torch.stack([own - scores.logsumexp(dim=1)[rows], own], dim=1)
-
-    found = torch.cat(list(ranker.chunks.map(scored, len(sizes))))[order.argsort()]
-    return torch.cat([found[:, :1], answer_counts(facts, edges), found[:, 1:]], dim=1)
+    share, own = ranker.by_query(edges, read).cpu().numpy().T
+    counts, lacking = facts.trained.ranges(edges)[1].cpu().numpy(), facts.habits.lacking_of(edges.cpu().numpy())
+    return np.column_stack([share, np.log1p(counts), counts == 0, own, np.log(lacking)])
 
 
 def features(ranker: Ranker, facts: Facts, triples: np.ndarray) -> np.ndarray:
-    """The features ``(m, 10)`` of triples ``(m, 3)``."""
+    """The features ``(m, 12)`` of triples ``(m, 3)``."""
     if not len(triples):
         return np.empty((0, len(_PRIOR)))
-    sides = [_side_features(ranker, facts, facts.edges(triples, column)).cpu().numpy() for column in (2, 0)]
+    tail, head = (_side_features(ranker, facts, facts.edges(triples, column)) for column in (2, 0))
     odd_loops = (triples[:, 0] == triples[:, 2]) & ~facts.has_loops[triples[:, 1]]
-    return np.column_stack([*sides, odd_loops, np.ones(len(triples))])
+    return np.column_stack([tail[:, :4], head[:, :4], odd_loops, tail[:, 4], head[:, 4], np.ones(len(triples))])
 
 
-def _fit(x: np.ndarray, is_true: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> list[float]:
+def fit_logistic(x: np.ndarray, is_true: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> list[float]:
     """Logistic regression on rows that each stand for ``counts`` examples. The constant comes last, unpenalised."""
     centre = np.append(x[is_true, :-1].mean(axis=0), 0)
     x, penalty = x - centre, np.append(np.ones(len(prior) - 1), 1e-6)
@@ -86,22 +85,23 @@ def _fit(x: np.ndarray, is_true: np.ndarray, counts: np.ndarray, prior: np.ndarr
 def _unknown_triples(ranker: Ranker, facts: Facts, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An importance sample of the triples in no split, and how many of them each stands for.
 
-    Nearly all are far from true, so half of the queries come from training and most answers from the model.
+    Nearly all are far from true, so most queries are likely to lack an answer, and most answers come from the model.
     """
     graph, entities = facts.graph, ranker.num_entities
-    relations = np.unique(graph.valid[:, 1])
-    size = int(np.clip(2**26 // entities, 2000, 20_000))
-    queries = np.stack([rng.integers(entities, size=size), rng.choice(relations, size), np.zeros(size, int)], axis=1)
-    train = graph.train[np.isin(graph.train[:, 1], relations)]
-    share = 0.5 if len(train) else 0.0
-    queries[: int(share * size)] = train[rng.integers(max(1, len(train)), size=int(share * size))]
+    relations, sizes = np.unique(graph.valid[:, 1], return_counts=True)
+    size = _QUERIES
+    shares, parts = 0.8 * sizes / sizes.sum() + 0.2 / len(sizes), []
+    for relation, share, number in zip(relations, shares, rng.multinomial(size, shares), strict=True):
+        weights = facts.habits.lacking(2 * relation)
+        weights = 0.7 * weights / weights.sum() + 0.3 / entities
+        heads = rng.choice(entities, number, p=weights)
+        parts.append((np.column_stack([heads, np.full(number, relation), heads]), share * weights[heads]))
+    queries, chance = map(np.concatenate, zip(*parts, strict=True))
     edges, points = facts.edges(queries), rng.random((size, _DRAWS))
-    answers = facts.trained.ranges(edges)[1].cpu().numpy()
-    chance = (1 - share) / (entities * len(relations)) + share * answers / max(1, len(train))
 
     def draw(part: slice) -> tuple[np.ndarray, np.ndarray]:
         scores = ranker.scores(edges[part])
-        scores[facts.known.answers(edges[part])] = torch.finfo(scores.dtype).min
+        scores[facts.known.answers(edges[part])] = scores[facts.twins(edges[part])] = torch.finfo(scores.dtype).min
         proposal = scores.softmax(dim=1).mul_(0.75).add_(0.25 / entities)
         tails = torch.searchsorted(proposal.cumsum(dim=1), torch.tensor(points[part]).to(proposal)).clamp_max(
             entities - 1
@@ -123,8 +123,7 @@ def _held_out(facts: Facts) -> np.ndarray:
 def fit(ranker: Ranker, facts: Facts) -> dict[str, Any]:
     """Weights that tell validation triples from all triples in no split.
 
-    ``ranking`` uses both sides. ``shortlist`` uses the first three features and a constant, and so needs only one
-    pass over the graph. ``probability`` comes with what it ``assumes``.
+    ``ranking`` serves a search. ``probability`` serves a list of triples, and comes with what it ``assumes``.
     """
     valid, rng = _held_out(facts), np.random.default_rng(0)
     if len(valid) < FEWEST:
@@ -135,14 +134,19 @@ def fit(ranker: Ranker, facts: Facts) -> dict[str, Any]:
         return dict(UNFITTED)
     x, is_true = features(ranker, facts, np.concatenate([true, false])), np.arange(len(true) + len(false)) < len(true)
     counts = np.concatenate([np.full(len(true), len(valid) / len(true)), counts])
-    ranking = _fit(x, is_true, counts, _PRIOR)
+    ranking = fit_logistic(x, is_true, counts, _PRIOR)
     return {
         "ranking": ranking,
-        "shortlist": _fit(x[:, _TAIL_ONLY], is_true, counts, _PRIOR[_TAIL_ONLY]),
         "probability": ranking,
-        "assumes": f"The probability assumes that the graph lacks {len(valid):,} facts like its validation triples, "
-        "and that every other unknown triple is false. If it lacks more, the probability is too low.",
+        "assumes": _IN_A_SEARCH.format(f"{len(valid):,} facts like its validation triples"),
     }
+
+
+def assumption(calibration: dict[str, Any], is_search: bool) -> str | None:
+    """What the probability of a search's answer, or of a listed triple, assumes; ``None`` if there is none."""
+    if not is_search or calibration.get("probability") in (None, calibration["ranking"]):
+        return calibration.get("assumes")
+    return _IN_A_SEARCH.format("as many facts as it has validation triples")
 
 
 def usable_negatives(facts: Facts, negatives: np.ndarray) -> np.ndarray:
@@ -167,7 +171,7 @@ def fit_to_negatives(ranker: Ranker, facts: Facts, false: np.ndarray) -> dict[st
     true = _held_out(facts)
     x, is_true = features(ranker, facts, np.concatenate([true, false])), np.arange(len(true) + len(false)) < len(true)
     return {
-        "probability": _fit(x, is_true, np.ones(len(x)), _PRIOR),
+        "probability": fit_logistic(x, is_true, np.ones(len(x)), _PRIOR),
         "assumes": f"The probability assumes that a triple is drawn like the {len(true):,} validation triples and the "
         f"{len(false):,} given negatives together, of which {is_true.mean():.0%} are true.",
     }

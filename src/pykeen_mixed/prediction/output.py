@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pykeen_mixed.drafts import drafted
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.readers.reading import as_path, no_such_path
 
@@ -40,29 +41,31 @@ def json_pieces(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
     yield "[]\n" if opening == "[\n" else "\n]\n"
 
 
+def _with_texts(frame: pd.DataFrame) -> pd.DataFrame:
+    if "reasons" not in frame:
+        return frame
+    return frame.assign(reasons=pd.array([" ".join(x["text"] for x in own) for own in frame["reasons"]], "string"))
+
+
 def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
     return frame.assign(**{name: frame[name].astype(str).str.replace(_FORMULA, r"'\1", regex=True) for name in texts})
 
 
 def write_table(frames: Iterable[pd.DataFrame], name: str | os.PathLike) -> None:
-    """Write one or more frames with the same columns to a new file, which is removed again if that fails."""
+    """Write one or more frames with the same columns to a new file, whole or not at all."""
     path = new_file(name)
-    suffix, frames = path.suffix.lower(), iter(frames)
-    file = path.open("xb")
-    try:
-        with file:
-            if suffix == ".json":
-                file.writelines(piece.encode() for piece in json_pieces(frames))
-            elif suffix == ".parquet":
-                first = pa.Table.from_pandas(next(frames), preserve_index=False)
-                with pq.ParquetWriter(file, first.schema) as writer:
-                    writer.write_table(first)
-                    for frame in frames:
-                        writer.write_table(pa.Table.from_pandas(frame, first.schema, preserve_index=False))
-            else:
-                for number, frame in enumerate(frames):
-                    _without_formulas(frame).to_csv(file, sep=SEPARATORS[suffix], header=not number, index=False)
-    except BaseException:
-        path.unlink()
-        raise
+    suffix = path.suffix.lower()
+    frames = iter(frames) if suffix == ".json" else map(_with_texts, frames)
+    with drafted(path) as draft, draft.open("wb") as file:
+        if suffix == ".json":
+            file.writelines(piece.encode() for piece in json_pieces(frames))
+        elif suffix == ".parquet":
+            first = pa.Table.from_pandas(next(frames), preserve_index=False)
+            with pq.ParquetWriter(file, first.schema) as writer:
+                writer.write_table(first)
+                for frame in frames:
+                    writer.write_table(pa.Table.from_pandas(frame, first.schema, preserve_index=False))
+        else:
+            for number, frame in enumerate(frames):
+                _without_formulas(frame).to_csv(file, sep=SEPARATORS[suffix], header=not number, index=False)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from pykeen.models import Model
 from pykeen.typing import Target
@@ -22,6 +23,9 @@ class FusedEvaluator(OpenEvaluator):
     Models with a three-part score are ranked tile by tile, in memory that does not grow with the number of entities.
     A non-finite score raises :class:`~pykeen_mixed.errors.NonFiniteError`.
     """
+
+    last_ranks: np.ndarray
+    """Of the latest evaluation, side after side, with ties at their mean."""
 
     def evaluate(
         self, model: Model, mapped_triples: Tensor, *args: Any, additional_filter_triples: Any = None, **kwargs: Any
@@ -62,6 +66,7 @@ class FusedEvaluator(OpenEvaluator):
         bar = {"desc": f"Ranking on {device}", "total": len(mapped_triples) * len(targets), "unit": "query"}
         with tqdm(**{**bar, "leave": False, **tqdm_kwargs}) as progress:
             sides = rank_split(ranker, mapped_triples, known, targets, candidates=candidates, progress=progress.update)
+        self.last_ranks = torch.cat([x.realistic for x in sides.values()]).double().cpu().numpy()
         for target, ranks in sides.items():
             for kind, values in ranks.items():
                 self.ranks[target, kind].append(values.cpu().numpy())

@@ -1,19 +1,21 @@
 """Scores of queries against all entities. The evaluator, the stopper, prediction and the reports all get them here."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from pykeen.models import Model
 from pykeen.typing import LABEL_HEAD, LABEL_TAIL, InductiveMode, Target
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from pykeen_mixed.adapters.modules import entity_count
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.memory import Chunks
 from pykeen_mixed.models.scorer import relation_ids, require_finite, scorer_of
 from pykeen_mixed.scoring.base import Form, Prepared, nested
+from pykeen_mixed.scoring.matmul import inner
 
 _TILES = {"cpu": (256, 2048), "cuda": (2048, 16384)}
 """Queries and candidates scored at once. On a CPU the tile stays in its caches."""
@@ -87,11 +89,15 @@ class Ranker:
         assert self.scorer is not None
         if self._kept is None or columns is None:
             return form.candidates(self.scorer.entities(ids.unsqueeze(0)))
+        return Prepared(*nested(lambda x: x[:, columns], self._all_candidates(form, side)))
+
+    def _all_candidates(self, form: Form, side: Target) -> Prepared:
+        assert self._kept is not None
         if side not in self._kept:
             every = torch.arange(self.num_entities, device=self.device)
             parts = [self._candidates(form, side, part) for part in every.split(self.columns)]
             self._kept[side] = Prepared(*nested(lambda *x: torch.cat(x, dim=1), *parts))
-        return Prepared(*nested(lambda x: x[:, columns], self._kept[side]))
+        return self._kept[side]
 
     def tiles(self, queries: Tensor, width: int | None = None) -> Iterator[Tile]:
         """All scores of queries for one side, column by column. A score that is not finite raises at the end."""
@@ -146,6 +152,52 @@ class Ranker:
         assert result is not None
         return result
 
+    def normalisers(self, scores: Tensor) -> Tensor:
+        """What to take from rows of scores to make them log-probabilities, ``(b, 1)``."""
+        return scores.logsumexp(dim=1, keepdim=True)
+
+    def by_query(self, edges: Tensor, read: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]) -> Tensor:
+        """What ``read(scores, rows, answers, queries)`` gives for edges ``(m, 3)``. Each query is scored once."""
+        keys, order = (edges[:, 1] * self.num_entities + edges[:, 0]).sort()
+        _, query, sizes = keys.unique_consecutive(return_inverse=True, return_counts=True)
+        bounds, ordered = [0, *sizes.cumsum(0).tolist()], edges[order]
+
+        def scored(part: slice) -> Tensor:
+            members = slice(bounds[part.start], bounds[part.stop])
+            queries = ordered[bounds[part]]
+            return read(self.scores(queries), query[members] - part.start, ordered[members, 2], queries)
+
+        return torch.cat(list(self.chunks.map(scored, len(sizes))))[order.argsort()]
+
+    @torch.inference_mode()
+    def reverse_scores(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """For candidates ``(b, k)``, the score of the query's own entity as an answer to the opposite query.
+
+        The model must have inverse triples.
+        """
+        scorer, known, relations = self.scorer, queries[:, :1], queries[:, 1:2] ^ 1
+        form = None if scorer is None or self._kept is None else scorer.score.form(LABEL_HEAD)
+        if scorer is None or form is None:
+            triples = torch.stack(torch.broadcast_tensors(candidates, relations, known), dim=-1).flatten(0, 1)
+            return torch.cat([self.model.score_hrt(x) for x in triples.split(1024)]).view_as(candidates)
+        every, prepared = (
+            self._all_candidates(form, LABEL_HEAD),
+            form.queries(scorer.entities(known), scorer.relations(relations)),
+        )
+        step, products = max(1, self.columns // 2 // candidates.shape[1]), []
+        for start in range(0, len(queries), step):  # so that the gathered vectors stay in the cache
+            rows = slice(start, start + step)
+            products.append(
+                nested(
+                    lambda q, x, rows=rows: inner(q[rows], embedding(candidates[rows], x[0])),
+                    prepared.vectors,
+                    every.vectors,
+                )
+            )
+        scalars = nested(lambda x: x[0][candidates], every.scalars)
+        scores = form.combine(nested(lambda *x: torch.cat(x), *products), prepared.scalars, scalars)
+        return scorer.add_biases(scores, LABEL_HEAD, known, relations, candidates)
+
     @torch.inference_mode()
     def triple_scores(self, triples: Tensor) -> Tensor:
         """The scores ``(m,)`` of triples, each as an answer for its tail."""
@@ -162,3 +214,17 @@ class Ranker:
             triples = triples.where(edges[:, 1:2] % 2 == 0, triples.flip(1))
         parts = [self.scorer.shares(part) for part in triples.split(4096)]
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+class RowRanker(Ranker):
+    """A ranker whose own :meth:`scores` gives whole rows, and so has no tiles."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.chunks = Chunks(min(self.chunks.size, 512))
+
+    def form(self, queries: Tensor) -> None:
+        return None
+
+    def tiles(self, queries: Tensor, width: int | None = None) -> Iterator[Tile]:
+        yield Tile(slice(0, len(queries)), slice(0, self.num_entities), self.scores(queries))

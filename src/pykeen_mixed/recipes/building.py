@@ -12,6 +12,7 @@ from pykeen_mixed.adapters.tensors import tree_leaves
 from pykeen_mixed.errors import InputError, MixedError
 from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.memory import is_out_of_memory
+from pykeen_mixed.models.scorer import forget_encodings
 from pykeen_mixed.recipes.names import class_of
 from pykeen_mixed.recipes.recipe import Choice
 
@@ -30,6 +31,23 @@ def build_model(model: Choice, training: CoreTriplesFactory, **others: Any) -> M
         if is_out_of_memory(error) or "overflow" in cause.lower():
             raise InputError(f"the model does not fit in memory ({cause}); use a smaller dimension (--dim)") from error
         raise InputError(f"{cls.__name__} cannot be built ({cause}); change --dim or its other options") from error
+
+
+@torch.no_grad()
+def probe(model: Model, training: CoreTriplesFactory) -> None:
+    """Refuse, before it trains, a model that cannot score all entities or that masks some."""
+    name, triples = type(model).__name__, training.mapped_triples[:2]
+    try:
+        scores = [model.predict(triples.clone(), target=side) for side in ("tail", "head")]
+    except (RuntimeError, ValueError, NotImplementedError) as error:
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} cannot score ({cause}); change --dim or its other options") from error
+    finally:
+        forget_encodings(model.train())
+    if not all(x.isfinite().all() for x in scores) or not any(x.requires_grad for x in model.parameters()):
+        raise InputError(f"{name} masks candidates or has nothing to learn; train it with PyKEEN's own pipeline")
 
 
 def sketch(model: Choice, graph: Graph, inverse_triples: bool) -> Model | None:

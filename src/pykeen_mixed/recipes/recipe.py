@@ -120,6 +120,9 @@ class Recipe(_Arguments):
     preset: str | None = _ours(None)
     second_stage: str = _ours("apart")
     refit: bool = _ours(False)
+    rerank: bool = _ours(False)
+    least_validation: int = _ours(1)
+    """The fewest validation triples on which anything is decided."""
     vacancy_weight: float | None = _ours(None)
     """The weight of a vacancy bias, if that is not left to validation."""
 

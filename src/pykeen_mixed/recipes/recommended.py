@@ -129,14 +129,12 @@ def _sum(size: Size, family: Family, given: Mapping[str, Any]) -> Settings:
 def recommended(family: Family, size: Size, given: Mapping[str, Any]) -> Settings:
     """Pipeline arguments for a model with the ``given`` options. Those that differ in a stage are under ``stages``."""
     numbers = given.get("embedding_dim", 200)
-    ours = {
+    rules = {
         "product": lambda: _product(size, family, given),
         "sum": lambda: _sum(size, family, given),
         "poster": lambda: _sum(size, family, given),
         "isometry": lambda: _distances(size, {"embedding_dim": 200, "self_loop_bias": True}, numbers),
         "tetrahedron": lambda: _tetrahedron(size),
-    }
-    rules = ours | {
         "TuckER": lambda: _tucker(size),
         "ComplEx": lambda: _factorization(size, 0.5),
         "DistMult": lambda: _factorization(size, entity_constrainer=None),
@@ -147,5 +145,4 @@ def recommended(family: Family, size: Size, given: Mapping[str, Any]) -> Setting
             size, {"embedding_dim": 200, "scoring_fct_norm": 2, "entity_constrainer": None}, numbers
         ),
     }
-    common = {"evaluator": "fused", "model_kwargs": {"vacancy_bias": True} if family.name in ours else {}}
-    return merge(common, rules.get(family.name, lambda: _distances(size, {}, numbers))())
+    return merge({"evaluator": "fused"}, rules.get(family.name, lambda: _distances(size, {}, numbers))())

@@ -8,7 +8,6 @@ from pykeen.evaluation import Evaluator
 from pykeen.losses import PairwiseLoss
 from pykeen.models import ERModel, Model, make_model_cls
 from pykeen.training import SLCWATrainingLoop
-from pykeen.utils import NoRandomSeedNecessary
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.datasets import to_dataset
@@ -29,7 +28,7 @@ _OF_A_STAGE = (*StageRecipe.keys(), "epochs")
 _INTERACTION = ("dimensions", "interaction", "interaction_kwargs")
 ARGUMENTS = (
     *(*Recipe.keys(), *_OF_A_STAGE, *_INTERACTION),
-    *("preset", "stages", "second_stage", "refit", "evaluation_fallback"),
+    *("preset", "stages", "second_stage", "refit", "rerank", "evaluation_fallback"),
 )
 """All that :func:`resolve` takes."""
 _OF_THE_FUSED_LOOP = [
@@ -119,7 +118,9 @@ def _model(given: Settings, default: str) -> Any:
         return given.get("model", default)
     if "model" in given or "dimensions" not in given or "interaction" not in given:
         raise InputError("interaction and dimensions go together, and take the place of model")
-    return make_model_cls(given["dimensions"], given["interaction"], given.get("interaction_kwargs"))
+    cls = make_model_cls(given["dimensions"], given["interaction"], given.get("interaction_kwargs"))
+    cls.interaction_kwargs = given.get("interaction_kwargs")  # type: ignore[attr-defined]
+    return cls
 
 
 def resolve(
@@ -153,7 +154,7 @@ def resolve(
             raise InputError(f"{min(unused)} cannot change a model that is built; give it to the model's constructor")
         rule, preset = ({k: x for k, x in layer.items() if k != "model_kwargs"} for layer in (rule, preset))
         given["loss"] = hint.loss
-    whole = merge(rule, preset, given)
+    whole = merge({"rerank": True}, rule, preset, given)
     inverse_triples = inverse_triples and family.takes_inverse_triples
     recipe = Recipe.of(whole, inverse_triples=inverse_triples, stages=())
     _check_choices(recipe)
@@ -161,9 +162,7 @@ def resolve(
 
     model = sketch(recipe.model, graph, inverse_triples)
     if model is None:
-        model = build_model(
-            recipe.model, to_dataset(graph, inverse_triples).training, random_seed=NoRandomSeedNecessary
-        )
+        model = build_model(recipe.model, to_dataset(graph, inverse_triples).training, random_seed=recipe.random_seed)
     chosen = [preset, given]
     if scorer_of(model) is None:  # it gets PyKEEN's loop, unless the caller chose one
         optimizer = {} if preset else {"optimizer": "adam", "optimizer_kwargs": {"lr": 0.01}}

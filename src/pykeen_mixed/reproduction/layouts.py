@@ -10,7 +10,6 @@ from pykeen_mixed.reproduction.records import Experiment, mean_of
 
 MISSING = "not measured"
 _HITS = ("hits_at_1", "hits_at_3", "hits_at_10")
-_PLAIN = "mrr_without_vacancy_bias"
 
 
 class Row(NamedTuple):
@@ -29,7 +28,8 @@ class Row(NamedTuple):
         return self.experiment.settings if self.experiment else {}
 
     def mean(self, name: str) -> float | None:
-        return mean_of(list(self.records), name)
+        """Of a figure of the run or of the vectors, if all records have it."""
+        return mean_of([x["vectors"] if name in ("mrr", *_HITS) else x for x in self.records], name)
 
 
 def _markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -41,16 +41,20 @@ def _figure(value: float | None, missing: str = "–") -> str:
     return missing if value is None else f"{value:.3f}".removeprefix("0")
 
 
+def _with_spread(values: list[float]) -> str:
+    spread = f" ± {_figure(statistics.stdev(values))}" if len(values) > 1 else ""
+    return f"**{_figure(statistics.fmean(values))}**{spread}" if values else "–"
+
+
 def _measured(row: Row) -> list[str]:
     if not row.records:
         return [MISSING if row.experiment else ""]
-    values, first = [record["mrr"] for record in row.records], row.records[0]
-    spread = f" ± {_figure(statistics.stdev(values))}" if len(values) > 1 else ""
+    first = row.records[0]
     seconds = row.mean("cpu_seconds" if first["device"] == "cpu" else "train_seconds")
-    plain = f" ({_figure(row.mean(_PLAIN))})" if _PLAIN in first else ""
     base = f", base {_figure(row.mean('mrr_of_base'))}" if "mrr_of_base" in first else ""
     return [
-        f"**{_figure(row.mean('mrr'))}**{spread}{plain}{base}",
+        _with_spread([record["vectors"]["mrr"] for record in row.records]) + base,
+        _with_spread([record["mrr"] for record in row.records if "reranker" in record]),
         " / ".join(_figure(row.mean(name)) for name in _HITS),
         ", ".join(str(record["seed"]) for record in row.records),
         f"{first['parameters'] / 1e6:.2f}M",
@@ -61,14 +65,14 @@ def _measured(row: Row) -> list[str]:
 
 def metrics(rows: list[Row]) -> str:
     """A table for each data set: test MRR with its standard deviation over seeds, and Hits@1, 3 and 10."""
-    header = ["Model", "Settings", "Published MRR", "Our MRR", "Hits@1 / 3 / 10", "Seeds", "Size", "Time", "Hardware"]
+    header = ["Model", "Settings", "Published MRR", "Vectors' MRR", "Re-ranked MRR", "Vectors' Hits@1 / 3 / 10"]
+    header += ["Seeds", "Size", "Time", "Hardware"]
     parts = []
     for dataset in dict.fromkeys(row.dataset for row in rows):
         own = [row for row in rows if row.dataset == dataset]
         counts = {f", {record['test_triples']:,} test triples" for row in own for record in row.records}
         lines = [[row.label, row.kind, _figure(row.published.get("mrr")), *_measured(row)] for row in own]
-        note = "; in brackets, without the vacancy bias" * any(_PLAIN in x for row in own for x in row.records)
-        title = f"**{dataset}**{''.join(sorted(counts))}{note}"
+        title = f"**{dataset}**{''.join(sorted(counts))}"
         parts.append(f"{title}\n\n{_markdown(header if counts else header[:4], lines)}")
     return "\n".join(parts)
 

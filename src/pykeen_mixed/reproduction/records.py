@@ -46,7 +46,8 @@ class Experiment:
         """The finished runs in a folder, or our own, by seed."""
         if folder is None:
             return _ours().get(self.key, [])
-        return sorted(map(_read, folder.glob(f"{self.key}-seed*.json")), key=lambda record: record["seed"])
+        records = sorted(map(_read, folder.glob(f"{self.key}-seed*.json")), key=lambda record: record["seed"])
+        return [{"vectors": record, **record} for record in records]  # release 0.2.0 recorded the vectors alone
 
 
 @functools.cache
@@ -70,5 +71,5 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def mean_of(records: list[dict[str, Any]], name: str) -> float | None:
-    """The mean of a figure over runs, if there are any."""
-    return statistics.fmean(record[name] for record in records) if records else None
+    """The mean of a figure over runs, if there are any and each has it."""
+    return statistics.fmean(x[name] for x in records) if records and all(name in x for x in records) else None

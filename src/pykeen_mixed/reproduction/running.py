@@ -72,9 +72,6 @@ def run(
     assert graph is not None
     if by_relation:
         record["hits_at_10_by_relation"] = _hits_by_relation(model, graph)
-    if (vacancies := declared(model).vacancies) is not None:
-        vacancies.reset_parameters()
-        record["mrr_without_vacancy_bias"] = (1 / _test_ranks(model, graph)).mean()
     if len(terms := declared(model).terms()) > 1:
         record["mrr_of_base"] = (1 / _test_ranks(terms[0].subject, graph)).mean()
     path = experiment.path(folder, seed)

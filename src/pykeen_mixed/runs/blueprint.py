@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from pykeen.losses import Loss
-from pykeen.models import Model, model_resolver
+from pykeen.models import ERModel, Model, model_resolver
+from pykeen.nn.modules import interaction_resolver
 from pykeen.regularizers import Regularizer
 from pykeen.triples import CoreTriplesFactory
 from pykeen.utils import NoRandomSeedNecessary
@@ -24,6 +25,7 @@ _FOR_TRAINING = re.compile("regularizer|constrainer")
 """Options that change no score, and so are kept only if they are plain."""
 _READS_FILES = re.compile("representation|tokenizer")
 """Through these, PyKEEN can be made to download or unpickle a file."""
+_KINDS = ("entity", "relation")
 _ADVICE = "PyKEEN's save_to_directory can pickle it"
 
 
@@ -76,11 +78,42 @@ def options_in(blueprint: Mapping[str, Any]) -> dict[str, Any]:
     return _plain(blueprint["options"], "options")
 
 
+def _name_in(resolver: Any, cls: type) -> str | None:
+    return next((name for name, x in {**resolver.synonyms, **resolver.lookup_dict}.items() if x is cls), None)
+
+
+def _known(resolver: Any, name: str) -> Any:
+    try:
+        return resolver.lookup(name)
+    except KeyError:
+        raise InputError(f"the run needs the class {name!r}; import and register it before loading the run") from None
+
+
+def _of_parts(model: ERModel, configuration: Mapping[str, Any]) -> dict[str, Any]:
+    """A plain ``ERModel`` is its interaction and the shapes of its tables."""
+    cls = type(model.interaction)
+    if (name := _name_in(interaction_resolver, cls)) is None:
+        raise InputError(
+            f"a model with {cls.__name__} cannot be saved until you call interaction_resolver.register on it; "
+            f"or {_ADVICE}"
+        )
+    shapes = {kind: [list(x.shape) for x in getattr(model, f"{kind}_representations")] for kind in _KINDS}
+    options = _plain(
+        getattr(model, "interaction_kwargs", None) or configuration.get("interaction_kwargs") or {}, "options"
+    )
+    return {"class": "ERModel", "interaction": name, "options": options, **shapes}
+
+
 def build(blueprint: Mapping[str, Any], training: CoreTriplesFactory, weights: Mapping[str, Tensor]) -> Model:
     """The model on the CPU, in evaluation mode. Torch's random state is left as it was."""
     with torch.random.fork_rng(devices=[]):
-        cls: Any = model_resolver.lookup(blueprint["class"])
-        model = cls(triples_factory=training, random_seed=NoRandomSeedNecessary, **options_in(blueprint))
+        options, cls = options_in(blueprint), ERModel
+        if "interaction" in blueprint:
+            tables = {f"{kind}_representations_kwargs": [{"shape": x} for x in blueprint[kind]] for kind in _KINDS}
+            options = {"interaction": _known(interaction_resolver, blueprint["interaction"])(**options), **tables}
+        else:
+            cls = _known(model_resolver, blueprint["class"])
+        model = cls(triples_factory=training, random_seed=NoRandomSeedNecessary, **options)
     if blueprint.get("double"):
         model.double()
     own = weights_of(model)
@@ -98,12 +131,16 @@ def blueprint_of(model: Model, training: CoreTriplesFactory, configuration: Mapp
     :raises InputError: if only pickle could save the model.
     """
     cls = type(model)
-    name = next((x for x, y in {**model_resolver.synonyms, **model_resolver.lookup_dict}.items() if y is cls), None)
-    if name is None:
-        raise InputError(f"{cls.__name__} cannot be saved, as PyKEEN's model_resolver does not know it; {_ADVICE}")
     own = declared(model).rebuilding_options()
-    options = _logged_options(cls, configuration) if own is None else own
-    blueprint = {"class": name, "options": _plain(options, "options")}
+    if (name := _name_in(model_resolver, cls)) is not None:
+        blueprint = {
+            "class": name,
+            "options": _plain(_logged_options(cls, configuration) if own is None else own, "options"),
+        }
+    elif isinstance(model, ERModel) and cls.__module__.startswith("pykeen."):
+        blueprint = _of_parts(model, configuration)
+    else:
+        raise InputError(f"{cls.__name__} cannot be saved until you call model_resolver.register on it; or {_ADVICE}")
     if any(x.dtype == torch.float64 for x in model.parameters()):
         blueprint["double"] = True
     if own is None and not _is_faithful(blueprint, model, training):
@@ -118,8 +155,8 @@ def blueprint_of(model: Model, training: CoreTriplesFactory, configuration: Mapp
 def _is_faithful(blueprint: Mapping[str, Any], model: Model, training: CoreTriplesFactory) -> bool:
     triples, was_training = training.mapped_triples[:: max(1, training.num_triples // 64)], model.training
     try:
-        copy = build(blueprint, training, weights_of(model))
-        expected = model.predict_hrt(triples.clone()).cpu()
+        copy = build(blueprint, training, weights_of(model)).to(model.device)  # a GPU may round convolutions to TF32
+        expected = model.predict_hrt(triples.clone())
         return torch.allclose(copy.predict_hrt(triples.clone()), expected, rtol=1e-3, atol=1e-5, equal_nan=True)
     except (ValueError, TypeError, KeyError, AssertionError):
         return False

@@ -17,13 +17,22 @@ from pykeen_mixed.team import team
 _OUTLINE = "outline"
 
 
+def save_tensors(tensors: Mapping[str, Tensor], path: Path, like: Path) -> None:
+    """Write a safetensors file with the permissions of another file. Its own would let only the owner read."""
+    try:
+        safetensors.torch.save_file({name: x.detach().cpu().contiguous() for name, x in tensors.items()}, path)
+    except SafetensorError as error:
+        raise OSError(f"could not write to {path.parent}: {error}") from error
+    path.chmod(like.stat().st_mode & 0o666)
+
+
 def write_checkpoint(folder: Path, state: Mapping[str, Any]) -> None:
     """Replace the checkpoint of a claimed folder, atomically, by nested mappings, lists, plain values and tensors."""
     tensors: dict[str, Tensor] = {}
 
     def outline(x: Any) -> Any:
         if isinstance(x, Tensor):
-            tensors[name := str(len(tensors))] = x.detach().cpu().contiguous()
+            tensors[name := str(len(tensors))] = x
             return {"tensor": name, "shape": x.shape, "dtype": str(x.dtype).removeprefix("torch.")}
         if isinstance(x, Mapping):  # as pairs, since an optimiser's keys are numbers
             return {"items": [[key, outline(value)] for key, value in x.items()]}
@@ -32,11 +41,7 @@ def write_checkpoint(folder: Path, state: Mapping[str, Any]) -> None:
     text = json.dumps(outline(state)).encode()
     tensors[_OUTLINE] = torch.frombuffer(bytearray(text), dtype=torch.uint8)
     with replacing(folder / CHECKPOINT) as draft:
-        try:
-            safetensors.torch.save_file(tensors, draft)
-        except SafetensorError as error:
-            raise OSError(f"could not write to {folder}: {error}") from error
-        draft.chmod((folder / UNFINISHED).stat().st_mode & 0o666)  # safetensors lets only the owner read
+        save_tensors(tensors, draft, like=folder / UNFINISHED)
 
 
 def _load(folder: Path | None) -> tuple[dict[str, Tensor], str]:

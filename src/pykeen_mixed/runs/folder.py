@@ -17,9 +17,13 @@ from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.graph.readers.reading import as_path, no_such_path
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, WEIGHTS, TRIPLES, LABELS = "run.json", "weights.safetensors", "triples.safetensors", "labels.json"
-CONTENTS = (WEIGHTS, TRIPLES, LABELS)
+RERANKER, FINAL_WEIGHTS, FINAL_RERANKER = (
+    f"{name}.safetensors" for name in ("reranker", "final-weights", "final-reranker")
+)
+CONTENTS = (WEIGHTS, TRIPLES, LABELS, RERANKER, FINAL_WEIGHTS, FINAL_RERANKER)
+"""A run has the first three, and any others that its manifest has a digest of."""
 CHECKPOINT = "checkpoint.safetensors"
 UNFINISHED = "unfinished"
 """The file that the process which writes the folder has locked. The lock ends with the process."""
@@ -111,22 +115,24 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _replace_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+def replace_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    """Write ``run.json`` atomically."""
     with replacing(folder / MANIFEST) as draft:
         draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
 def complete(folder: Path, manifest: dict[str, Any]) -> None:
     """Mark a claimed folder whose contents are written as complete, in one atomic step."""
-    for name in CONTENTS:
+    names = [name for name in CONTENTS if (folder / name).exists()]
+    for name in names:
         _sync(folder / name)
-    digests = {name: _digest(folder / name) for name in CONTENTS}
-    _replace_manifest(folder, {"format": FORMAT, **manifest, "sha256": digests})
+    digests = {name: _digest(folder / name) for name in names}
+    replace_manifest(folder, {"format": FORMAT, **manifest, "sha256": digests})
 
 
 def amend(folder: Path, **entries: Any) -> None:
     """Replace entries in the manifest of a complete run, atomically."""
-    _replace_manifest(folder, {**read_manifest(folder), **entries})
+    replace_manifest(folder, {**read_manifest(folder), **entries})
 
 
 def damaged(folder: Path, cause: str) -> InputError:
@@ -165,12 +171,17 @@ def verified(folder: Path, manifest: dict[str, Any], name: str) -> Path:
     return folder / name
 
 
+def verify(folder: Path) -> None:
+    """Refuse a run of which any file is not as it was saved."""
+    manifest = read_manifest(folder)
+    for name in CONTENTS[:3] + tuple(name for name in CONTENTS[3:] if name in manifest["sha256"]):
+        verified(folder, manifest, name)
+
+
 def read_graph(directory: str | os.PathLike) -> Graph:
     """The labels and splits of a run."""
     manifest, folder = read_manifest(directory), as_path(directory)
     labels = json.loads(verified(folder, manifest, LABELS).read_bytes())
-    entities, relations = (np.array(labels[kind], dtype=object) for kind in ("entities", "relations"))
-    splits = safetensors.numpy.load_file(verified(folder, manifest, TRIPLES))
-    return Graph(
-        entities, relations, splits["train"], splits["valid"], splits["test"], tuple(manifest.get("notes", ()))
-    )
+    arrays: dict[str, Any] = {name: np.array(x, dtype=object) for name, x in labels.items()}
+    arrays |= safetensors.numpy.load_file(verified(folder, manifest, TRIPLES))
+    return Graph(**arrays, **{name: tuple(manifest.get(name, ())) for name in ("notes", "carved", "symmetric")})  # type: ignore[arg-type]

@@ -1,9 +1,25 @@
 """Checkpoints and manifests of earlier releases, in today's form."""
 
+from contextlib import suppress
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
+from pykeen_mixed.runs.folder import CHECKPOINT, MANIFEST, read_manifest
+
 _INPUTS = ("warm start", "entities", "relations", "train triples", "valid triples", "test triples", "negatives")
+
+
+def reading_for(folder: Path) -> dict[str, Any]:
+    """The arguments of ``load_graph`` that split a file as the release did that began the run in a folder."""
+    outline = b""
+    with suppress(OSError, SafetensorError), safe_open(folder / CHECKPOINT, "np") as file:
+        outline = file.get_tensor("outline").tobytes()
+    is_old = outline.startswith(b'{"items": [["fingerprint"')
+    is_old |= (folder / MANIFEST).exists() and "fingerprint" in read_manifest(folder)
+    return {"first_rule": is_old}
 
 
 def upgraded(record: dict[str, Any], epochs: int | None) -> dict[str, Any]:

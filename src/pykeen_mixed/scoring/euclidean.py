@@ -162,6 +162,11 @@ class _TuckER(StockScore):
 
     is_multilinear = True
 
+    def __init__(self, original: Any) -> None:
+        super().__init__(original)
+        if original.core_tensor.shape[0] != original.core_tensor.shape[1]:  # PyKEEN declares one size for both
+            self.relation_shape = ("e",)
+
     def _contract(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
         core = self.original.core_tensor
         if self.original.relation_dropout.training:

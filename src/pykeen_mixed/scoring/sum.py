@@ -124,7 +124,8 @@ class SumInteraction(Score):
 class MIGTFInteraction(SumInteraction):
     """TuckER plus the tetrahedron score (Yusupov et al. 2025, Eq. 2).
 
-    An entity is its TuckER vector and its hyperbolic vector, and so is a relation.
+    An entity is its TuckER vector and its hyperbolic vector, and so is a relation. Their sizes are ``d`` and ``e``;
+    a relation's TuckER vector has the size ``f`` if ``relation_dim`` differs from ``embedding_dim``.
 
     :param tucker_kwargs: further arguments of :class:`pykeen.nn.modules.TuckERInteraction`.
     :param kwargs: the arguments of :class:`~pykeen_mixed.scoring.tetrahedron.TPTFInteraction`.

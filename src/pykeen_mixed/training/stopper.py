@@ -1,6 +1,7 @@
 """Early stopping on the MRR of a sample of the validation triples."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +9,13 @@ import torch
 from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper
 from pykeen.triples import CoreTriplesFactory
+from pykeen.typing import Target
 
 from pykeen_mixed.adapters.loops import report
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.edges import EdgeIndex
 from pykeen_mixed.ranking.ranker import Ranker
-from pykeen_mixed.ranking.ranks import rank_split, reciprocal_ranks
+from pykeen_mixed.ranking.ranks import SIDES, rank_split, reciprocal_ranks
 
 _FEWEST, _MOST_SCORES = 300, 5 * 10**8
 
@@ -24,17 +26,32 @@ class Validation:
     Each is ranked among all entities, so from about 170,000 of those the sample shrinks, down to 300 triples.
     """
 
+    each: torch.Tensor
+    """The mean reciprocal rank of each triple, at the latest call."""
+
     def __init__(
-        self, training: CoreTriplesFactory, validation: CoreTriplesFactory, device: torch.device, max_triples: int
+        self,
+        training: CoreTriplesFactory,
+        validation: CoreTriplesFactory,
+        device: torch.device,
+        max_triples: int,
+        sides: Sequence[Target] = SIDES,
     ) -> None:
-        known = torch.cat([training.mapped_triples, validation.mapped_triples]).to(device)
         max_triples = min(max_triples, max(_FEWEST, _MOST_SCORES // training.num_entities))
         sample = torch.randperm(validation.num_triples, generator=torch.Generator().manual_seed(0))[:max_triples]
         self.triples = validation.mapped_triples[sample].to(device)
-        self.known = EdgeIndex(known, training.num_entities, training.real_num_relations)
+        self.factories, self.sides = (training, validation), sides
+        self.known = self._index()
 
-    def __call__(self, model: Model) -> float:
-        return reciprocal_ranks(rank_split(Ranker(model), self.triples, self.known)).mean().item()
+    def _index(self, *others: torch.Tensor) -> EdgeIndex:
+        triples, sizes = torch.cat([*(x.mapped_triples for x in self.factories), *others]), self.factories[0]
+        return EdgeIndex(triples.to(self.triples.device), sizes.num_entities, sizes.real_num_relations)
+
+    def __call__(self, model: Model, testing: CoreTriplesFactory | None = None) -> float:
+        """With ``testing`` in the filter too, the figure compares with the test MRR, and must choose nothing."""
+        known = self.known if testing is None else self._index(testing.mapped_triples)
+        self.each = reciprocal_ranks(rank_split(Ranker(model), self.triples, known, self.sides)).mean(dim=0).cpu()
+        return self.each.mean().item()
 
 
 @dataclass
@@ -43,6 +60,7 @@ class ValidationStopper(EarlyStopper):
 
     :param max_triples: the most validation triples to rank at each check.
     :param last_epoch: an epoch to check whatever the frequency, so that the last ones are not lost.
+    :param sides: the ends to rank.
     """
 
     frequency: int = 5
@@ -51,6 +69,7 @@ class ValidationStopper(EarlyStopper):
     relative_delta: float = 0.0
     max_triples: int = 3000
     last_epoch: int | None = None
+    sides: Sequence[Target] = SIDES
 
     def __post_init__(self) -> None:
         self.best_model_path = Path(os.devnull)  # or PyKEEN would announce a file that nothing writes
@@ -61,7 +80,11 @@ class ValidationStopper(EarlyStopper):
             raise InputError(f"this stopper watches the MRR; for {self.metric!r} use stopper='early'")
         self.best_model_path = None
         self.validation = Validation(
-            self.training_triples_factory, self.evaluation_triples_factory, self.model.device, self.max_triples
+            self.training_triples_factory,
+            self.evaluation_triples_factory,
+            self.model.device,
+            self.max_triples,
+            self.sides,
         )
 
     def should_evaluate(self, epoch: int) -> bool:

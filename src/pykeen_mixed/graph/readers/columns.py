@@ -11,6 +11,7 @@ Columns = str | Sequence[str | int] | None
 """Head, relation and tail as names or as positions from 1, in a sequence or joined by commas."""
 
 HINT = "choose head, relation and tail with --columns, by name or by position (such as --columns 1,3,4)"
+PAIRS = "or, if each row is a pair of entities, name their relation with --relation"
 
 # Names are compared without case and punctuation. Where a header has several, earlier entries win.
 _CLEAR_ENDS = [("head", "tail"), ("subject", "object"), ("subj", "obj")]
@@ -27,17 +28,34 @@ _CLEAR_RELATIONS = [
     for stem in ("predicate", "relation", "relationship", "metaedge", "rel", "pred")
 ] + ["edgetype", "edgelabel"]
 _OTHER_RELATIONS = ("type", "label", "edge", "interaction", "property", "r", "p")
+_TRUTHS = ("true", "truth", "truthvalue", "valid", "correct", "positive", "fact", "holds", "exists")
+_VERDICTS = {
+    "negated": [x + y for x in ("", "is") for y in ("negated", "negation", "negative", "false", "predicatemodifier")],
+    "true": [x + y for x in ("", "is") for y in _TRUTHS],
+    "label": ["label"],
+}
 _NEO4J = re.compile(r".*:(START_ID|END_ID|TYPE)(?:\((.*)\))?", re.IGNORECASE)
 
 
-def parse_columns(columns: Columns) -> list[str] | None:
-    """Return the user's choice as three strings."""
+def parse_columns(columns: Columns, pairs: bool = False) -> list[str] | None:
+    """Return the user's choice as three strings, or for ``pairs`` as two or none."""
     if columns is None:
-        return None
+        return [] if pairs else None
     chosen = [str(name).strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
-    if len(chosen) != 3 or len(set(chosen)) != 3 or not all(chosen):
-        raise InputError(f"--columns needs 3 different columns, for head, relation and tail, not {listing(chosen)}")
+    size, roles = (2, "head and tail, with --relation") if pairs else (3, "head, relation and tail")
+    if len(chosen) != size or len(set(chosen)) != size or not all(chosen):
+        raise InputError(f"--columns needs {size} different columns, for {roles}, not {listing(chosen)}")
     return chosen
+
+
+def are_pairs(chosen: list[str] | None) -> bool:
+    """Tell whether the rows have no relation. The head's column then stands in for it, until it is filled in."""
+    return chosen is not None and len(chosen) < 3
+
+
+def names_ends(cells: Sequence[str]) -> bool:
+    """Tell whether a row has the names of a head and a tail."""
+    return bool(_ends([_key(cell) for cell in cells]))
 
 
 def are_positions(chosen: Sequence[str]) -> bool:
@@ -68,9 +86,10 @@ def is_header(cells: Sequence[str], others: set[str], chosen: list[str] | None) 
 def choose(names: Sequence[str], chosen: list[str] | None, place: str) -> tuple[dict[str, int], bool]:
     """Return the position of each role and verdict, and whether the roles rest on their order alone."""
     keys = [_key(name) for name in names]
-    if chosen:
-        positions = dict(zip(ROLES, _look_up(names, chosen, place), strict=True))
-        return positions | _verdicts(keys, positions, ("negated",)), False
+    if chosen is not None:
+        found = _look_up(names, chosen or [str(i + 1) for i in next(iter(_ends(keys)), (0, 1))], place)
+        positions = dict(zip(ROLES, (found[0], found[-2], found[-1]), strict=True))
+        return positions | _verdicts(keys, positions, ("negated", "true")), False
     ends, relations = _ends(keys), _relations(keys)
     used = [i for i, key in enumerate(keys) if names[i] and not re.fullmatch(r"unnamed\d+|indexlevel\d+", key)]
     guessed = False
@@ -83,9 +102,11 @@ def choose(names: Sequence[str], chosen: list[str] | None, place: str) -> tuple[
     elif len(used) == 3 and not relations and ends == [(used[0], used[2])]:
         relations = [used[1]]
     if len(ends) != 1 or len(relations) != 1 or any(keys.count(keys[i]) > 1 for i in (*ends[0], *relations) if keys[i]):
-        raise InputError(f"{place} has the columns {listing(names, 15)}, which leave the triple unclear; {HINT}")
+        raise InputError(
+            f"{place} has the columns {listing(names, 15)}, which leave the triple unclear; {HINT}, {PAIRS}"
+        )
     positions = dict(zip(ROLES, (ends[0][0], relations[0], ends[0][1]), strict=True))
-    return positions | _verdicts(keys, positions, ("negated", "label")), guessed
+    return positions | _verdicts(keys, positions, tuple(_VERDICTS)), guessed
 
 
 def describe(names: Sequence[str], positions: dict[str, int]) -> list[str]:
@@ -93,7 +114,7 @@ def describe(names: Sequence[str], positions: dict[str, int]) -> list[str]:
     read = [positions[role] for role in ROLES]
     names = [name or f"#{i + 1}" for i, name in enumerate(names)]
     notes = []
-    if [_key(names[i]) for i in read] != list(ROLES):
+    if read[0] != read[1] and [_key(names[i]) for i in read] != list(ROLES):
         notes.append(f"Took head, relation and tail from the columns {listing(names[i] for i in read)}.")
     if ignored := [name for i, name in enumerate(names) if i not in read]:
         notes.append(f"Ignored the column{'s' * (len(ignored) > 1)} {listing(ignored, 12)}.")
@@ -114,7 +135,8 @@ def _key(name: str) -> str:
 
 def _verdicts(keys: list[str], positions: dict[str, int], names: Sequence[str]) -> dict[str, int]:
     """Find the columns that may say that a row is false."""
-    return {key: i for i, key in enumerate(keys) if key in names and i not in positions.values()}
+    free = [(i, key) for i, key in enumerate(keys) if i not in positions.values()]
+    return {name: i for name in names for i, key in free if key in _VERDICTS[name]}
 
 
 def _has_clear_names(keys: list[str]) -> bool:

@@ -47,7 +47,10 @@ def read_delimited(path: Path, sample: list[Line], chosen: list[str] | None, enc
             failures.append(error.with_traceback(None))
     else:
         raise max(failures, key=lambda error: error.line)
-    if any(layout.names) or list(layout.positions.values()) != list(range(layout.width)):
+    if any(layout.names) or list(layout.positions.values()) not in (
+        list(range(layout.width)),
+        [0, 0, 1][: layout.width + 1],
+    ):
         rows.notes += describe(layout.names, layout.positions)
     if layout.promised is not None and layout.promised != len(rows.numbers):
         raise InputError(
@@ -55,6 +58,7 @@ def read_delimited(path: Path, sample: list[Line], chosen: list[str] | None, enc
             f"{len(rows.numbers):,}; correct the count, or restore the missing lines"
         )
     if any(layout.names):
+        rows.header = layout.names
         _apply_header(rows, {role: layout.names[layout.positions[role]] for role in ROLES})
     return rows
 
@@ -139,11 +143,16 @@ def _quoted_records(path: Path, blocks: Iterator[Lines], layout: Layout, quoting
     records = parse_quoted(lines, layout.separator, path=path)
     while batch := list(itertools.islice(records, 4096)):
         numbers, cells = np.array([row[0] for row in batch]), pa.array([row[1] for row in batch], _CELLS)
-        # Two stray quotes make valid CSV of the rows between them.
+        # Two stray quotes make valid CSV of the rows between them, which show by their relations.
         swallowed = pc.match_substring_regex(cells.values, rf"\n([^\n]*[{layout.separator}]){{2}}")
+        place = slice(layout.positions["relation"], layout.positions["relation"] + 1)
+        relations = {tuple(row[place]) for _, row in batch} if pc.any(swallowed).as_py() else set()
         for cell in np.flatnonzero(swallowed) if layout.separator != " " else ():
             row = np.searchsorted(cells.offsets, cell, side="right") - 1
-            if cell - cells.offsets[row].as_py() in layout.positions.values():
+            inner = [line.split(layout.separator) for line in cells.values[cell].as_py().split("\n")[1:]]
+            if cell - cells.offsets[row].as_py() in layout.positions.values() and any(
+                tuple(x[place]) in relations for x in inner
+            ):
                 message = f"{path}: line {numbers[row]} opens a quote that takes in the next rows; close or remove it"
                 raise LineError(message, numbers[row])
         yield numbers, cells

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pykeen_mixed.errors import InputError
-from pykeen_mixed.graph.readers.columns import HINT, are_positions, choose, is_header
+from pykeen_mixed.graph.readers.columns import HINT, PAIRS, are_pairs, are_positions, choose, is_header, names_ends
 from pykeen_mixed.graph.readers.files import MAX_LINE
 from pykeen_mixed.graph.readers.rows import ROLES
+from pykeen_mixed.graph.readers.terms import NUMBER
 from pykeen_mixed.wording import count
 
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
@@ -79,6 +80,8 @@ def parse_quoted(lines: Iterable[Line], separator: str, *, path: Path | None = N
 
 def find_layout(path: Path, sample: list[Line], chosen: list[str] | None) -> Layout:
     """Work out the layout from the first lines that are not blank."""
+    if chosen is not None and are_pairs(chosen):
+        return _of_pairs(path, sample, chosen)
     separator, rows, header = _find_separator(path, sample, chosen)
     if header is None:
         return _without_header(path, separator, rows, chosen)
@@ -101,6 +104,23 @@ def find_layout(path: Path, sample: list[Line], chosen: list[str] | None) -> Lay
     positions, guessed = choose(names, chosen, f"{path}: line {number}")
     width = max(_width(names), max(positions.values()) + 1)
     return Layout(separator, number + 1, width, names, positions, guessed, number)
+
+
+def _of_pairs(path: Path, sample: list[Line], chosen: list[str]) -> Layout:
+    """Pairs start on the first line with two cells, which is a header if it names them."""
+    for separator in SEPARATORS:
+        every = [row for row in _split(sample, separator) if not row[1][0].startswith("%")]
+        if len(rows := [row for row in every if _filled(row[1]) > 1]) > len(every) / 2:
+            break
+    else:
+        raise InputError(f"{path} has fewer than the 2 columns of a pair")
+    number, cells = rows[0]
+    is_named = names_ends(cells) or not are_positions(chosen)
+    names = cells if is_named else [""] * len(cells)
+    positions, _ = choose(names, chosen, f"{path}: line {number}")
+    if not (chosen or is_named) and not all(re.match(NUMBER, cell) for _, row in rows for cell in row[2:] if cell):
+        raise InputError(f"{path} has more text than a pair; leave out --relation, or choose 2 columns with --columns")
+    return Layout(separator, number + is_named, len(cells), names, positions, False, number if is_named else None)
 
 
 def _filled(cells: list[str]) -> int:
@@ -185,7 +205,7 @@ def _without_header(path: Path, separator: str, rows: list[Row], chosen: list[st
     place = f"{path}: line {number}"
     width = max(_width(cells), min(len(cells), 3), len(cells) if chosen else 0)
     if width < 3:
-        raise InputError(f"{place} has {count(width, 'column')} where 3 are needed: head, relation and tail")
+        raise InputError(f"{place} has {count(width, 'column')} where 3 are needed: add the rest of the triple {PAIRS}")
     order, promised = [width - 3, width - 2, width - 1], None
     if titles == 1 and rows[0][1][0].isdecimal() and width == 3 and all(cell.isdecimal() for cell in cells[:3]):
         order, promised = [0, 2, 1], int(rows[0][1][0][:18])

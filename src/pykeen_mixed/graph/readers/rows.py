@@ -18,13 +18,18 @@ class SourceRows:
     origin: str
     """What messages call the source."""
     table: pa.Table
-    """String columns named as ``ROLES``, and ``label`` or ``negated`` if the source has such a column."""
+    """String columns named as ``ROLES``, and ``label``, ``true`` or ``negated`` if the source has such a column."""
     numbers: np.ndarray
     """Each row's line in a text file, or its position in a table, counted from 1."""
     unit: str = "line"
     guessed: bool = False
     """Whether nothing but their order says which column is which."""
     notes: list[str] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
+    """The names of all columns, if the source has any."""
+    names: dict[str, str] = field(default_factory=dict)
+    """What the source calls its entities, by label."""
+    kinds: dict[str, str] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """Name a row for a message."""
