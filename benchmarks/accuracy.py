@@ -25,7 +25,7 @@ ALL = [*map(display_name, MODELS), "TuckER", "ComplEx", "DistMult", "RESCAL", "R
 @click.option("--dim", type=int)
 def main(data: str, models: tuple[str, ...], seeds: int | None, epochs: int | None, dim: int | None) -> None:
     """Train each MODEL on DATA."""
-    common = {"dataset": load_graph(data), "epochs": epochs, "use_tqdm": False}
+    common = {"dataset": load_graph(data), "epochs": epochs, "use_tqdm": False, "rerank": False}
     common["model_kwargs"] = {"embedding_dim": dim} if dim else None
 
     def mrr(model: str, seed: int, tuned: bool) -> float:

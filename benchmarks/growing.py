@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     before, after = versions(arguments.data, arguments.entities, arguments.seed)
-    common = {"random_seed": arguments.seed, "use_tqdm": False}
+    common = {"rerank": False, "random_seed": arguments.seed, "use_tqdm": False}
     earlier = pykeen_mixed.pipeline(dataset=before, model=arguments.model, **common)
     warm = pykeen_mixed.pipeline(dataset=after, warm_start=earlier, **common)
     scratch = pykeen_mixed.pipeline(dataset=warm.graph, model=arguments.model, **common)

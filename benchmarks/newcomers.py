@@ -18,7 +18,7 @@ import torch
 import benchmarks.workloads  # noqa: F401  (quiets PyKEEN)
 from pykeen_mixed import Graph, GraphUpdaterRepresentation, Predictor, load, load_graph, pipeline, save
 from pykeen_mixed.graph.edges import both_ways
-from pykeen_mixed.models.growing import with_tables
+from pykeen_mixed.prediction.growing import with_tables
 
 
 def divided(graph: Graph, seed: int) -> tuple[Graph, np.ndarray, np.ndarray]:

@@ -1,15 +1,12 @@
 """Check and time the answers of a saved run.
 
-    python -m benchmarks.prediction quality DIR [--negatives VALID TEST]
-    python -m benchmarks.prediction speed DATA [--missing [RELATION]]
-
-``speed`` saves and loads an untrained M2GNN with the recommended sizes, since a query's time depends on no weight.
+python -m benchmarks.prediction quality DIR [--negatives VALID TEST]
+python -m benchmarks.prediction speed DIR [--missing [RELATION]]
 """
 
 import argparse
 import dataclasses
 import resource
-import tempfile
 import time
 
 import numpy as np
@@ -31,8 +28,8 @@ def quality(directory: str, negatives: list[str] | None) -> None:
     run = pykeen_mixed.load(directory)
     graph, none = run.graph, run.graph.test[:0]
     # The run that is asked has never seen the test split, not even as triples to leave out.
-    blind = Predictor(run.model, dataclasses.replace(graph, test=none))
-    unaware = Predictor(run.model, dataclasses.replace(graph, valid=none, test=none))
+    blind = Predictor(run.model, dataclasses.replace(graph, test=none), reranking=run.reranking)
+    unaware = Predictor(run.model, dataclasses.replace(graph, valid=none, test=none), reranking=run.reranking)
     unaware.calibration = blind.calibrate()
     for name, asked, held_out in (
         ("both held-out splits", unaware, [graph.valid, graph.test]),
@@ -45,7 +42,10 @@ def quality(directory: str, negatives: list[str] | None) -> None:
     relations = len(graph.relations)
     triples = np.repeat(graph.test, relations, axis=0)
     triples[:, 1] = np.tile(np.arange(relations), len(graph.test))
-    x, is_rival = features(run.ranker, run.facts, triples), (run.facts.splits(triples) == "").reshape(-1, relations)
+    x, is_rival = (
+        features(run.reranker or run.ranker, run.facts, triples),
+        (run.facts.splits(triples) == "").reshape(-1, relations),
+    )
     for name, scores in (("raw scores", x[:, 3]), ("log-odds", x @ blind.calibrate()["ranking"])):
         scores = scores.reshape(-1, relations)
         ranks = 1 + ((scores > np.take_along_axis(scores, graph.test[:, 1:2], axis=1)) & is_rival).sum(axis=1)
@@ -59,12 +59,10 @@ def quality(directory: str, negatives: list[str] | None) -> None:
         print(f"{len(is_true):,} test triples and negatives: calibration error {error:.3f}, accuracy {accuracy:.3f}")
 
 
-def speed(data: str, missing: str | None) -> None:
+def speed(directory: str, missing: str | None) -> None:
     """Print the time to load a run, to answer a first query and later ones, and to search for missing facts."""
-    with tempfile.TemporaryDirectory() as folder:
-        pykeen_mixed.save(pykeen_mixed.pipeline(dataset=data, epochs=1), folder)
-        start = time.perf_counter()
-        run = pykeen_mixed.load(folder)
+    start = time.perf_counter()
+    run = pykeen_mixed.load(directory)
     print(f"{run}, {torch.get_num_threads()} threads: loaded in {time.perf_counter() - start:.2f} s")
     times = []
     for number, (head, relation, tail) in enumerate(run.graph.labelled(run.graph.train[::100][:201])):
@@ -74,10 +72,7 @@ def speed(data: str, missing: str | None) -> None:
     median, high = np.percentile(times[1:], [50, 95]) * 1000
     print(f"first query {times[0]:.2f} s; then median {median:.1f} ms, 95th percentile {high:.1f} ms")
     if missing is not None:
-        run.calibration = {
-            "ranking": [1, 0, 0, 0, 1, 0, 0, 0, 0, 0],
-            "shortlist": [1, 0, 0, 0],
-        }  # so no query is skipped
+        run.calibrate()
         start = time.perf_counter()
         run.missing(missing or None, top=1000)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

@@ -124,7 +124,7 @@ def main() -> None:
         first = pykeen_mixed.pipeline(
             dataset=arguments.data,
             preset=arguments.preset,
-            model_kwargs={"vacancy_bias": False},
+            rerank=False,
             second_stage="control",
             stages={"updater": {"epochs": 1, "optimizer_kwargs": {"lr": 0.0}}},
             use_testing_data=False,

@@ -228,7 +228,7 @@ def test_a_disk_that_fills_up_keeps_the_last_checkpoint(cli, processes):
 
 def test_an_interrupted_evaluation_loses_no_training(cli, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Experiment, "evaluate", lambda _: 1 / 0)
+        patch.setattr(Experiment, "evaluate", lambda *_: 1 / 0)
         cli(*TRAIN, "--refit", "--out", "run")
     monkeypatch.setattr(Trainer, "_train_stage", None)
     monkeypatch.setattr(runs.Run, "write", None)

@@ -51,7 +51,7 @@ def test_a_device_that_is_not_there_is_refused(device):
 
 
 def test_the_run_is_saved_before_the_test_split_is_ranked(tmp_path, monkeypatch):
-    monkeypatch.setattr(Experiment, "evaluate", lambda _: 1 / 0)
+    monkeypatch.setattr(Experiment, "evaluate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError), claimed(tmp_path / "run") as folder:
         carry_out(trainer_of(**QUICK, model="MuRP"), Checkpoints(folder))
     run = load(folder)

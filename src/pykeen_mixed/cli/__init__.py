@@ -25,6 +25,7 @@ COMMANDS = (
     "export",
     "inspect",
     "report",
+    "serve",
     "search",
     "config",
     "presets",

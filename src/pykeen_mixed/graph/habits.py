@@ -39,6 +39,12 @@ class Habits:
             row[:] = np.where(sums < 0, TAKEN, np.where(sums > 0, VACANT, WRONG))
         return roles
 
+    def kinds_for(self, entity: int) -> np.ndarray:
+        """The kinds of query for which an entity is not of the wrong kind, the most usual for it first."""
+        own = self._has[[entity]].indices
+        shares = (1 / self.owners[own]) @ self._together[own]
+        return np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+
     def sizes(self, kinds: np.ndarray) -> np.ndarray:
         """How many edges of each kind ``(b,)`` each entity has, ``(b, n)``."""
         return self._sizes[kinds].toarray()

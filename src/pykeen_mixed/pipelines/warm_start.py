@@ -15,7 +15,7 @@ from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.graph.splitting import ENOUGH
 from pykeen_mixed.models.declarations import declared
-from pykeen_mixed.models.growing import place
+from pykeen_mixed.prediction.growing import place
 from pykeen_mixed.recipes.layers import Settings
 from pykeen_mixed.recipes.recipe import Choice, Recipe, StageRecipe
 from pykeen_mixed.recipes.resolving import is_fused

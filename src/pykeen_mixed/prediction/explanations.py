@@ -51,9 +51,12 @@ class Explainer:
     def _labels(self, edge: Edge) -> list[str]:
         return [names.labels[x] for names, x in zip(self.vocabulary.columns, self._triple(edge), strict=True)]
 
+    def _words(self, edge: Edge) -> list[str]:
+        return [names.shown(x) for names, x in zip(self.vocabulary.columns, self._triple(edge), strict=True)]
+
     def _fact(self, edge: Edge, blank: str | None = None) -> str:
         """A triple in words, with ``blank`` for the edge's own entity."""
-        words = [names.shown(x) for names, x in zip(self.vocabulary.columns, self._triple(edge), strict=True)]
+        words = self._words(edge)
         if blank:
             words[2 * (edge[1] % 2)] = blank
         return f"[{' → '.join(words)}]"
@@ -95,6 +98,7 @@ class Explainer:
         return {
             "text": self._text(reason, asked),
             "edges": [self._labels(edge) for edge in reason.edges],
+            **({} if self.vocabulary.entities.names is None else {"edge_names": list(map(self._words, reason.edges))}),
             "kind": reason.kind.partition(" by ")[0],
             "supports": not reason.kind.startswith(_AGAINST),
             "effect": reason.effect,

@@ -52,6 +52,11 @@ def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].astype(str).str.replace(_FORMULA, r"'\1", regex=True) for name in texts})
 
 
+def csv_text(frame: pd.DataFrame) -> str:
+    """What :func:`write_table` writes to a CSV file."""
+    return _without_formulas(_with_texts(frame)).to_csv(index=False)
+
+
 def write_table(frames: Iterable[pd.DataFrame], name: str | os.PathLike) -> None:
     """Write one or more frames with the same columns to a new file, whole or not at all."""
     path = new_file(name)

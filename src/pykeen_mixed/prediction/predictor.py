@@ -17,12 +17,12 @@ from pykeen_mixed.graph.readers.reading import read_rows, read_triples
 from pykeen_mixed.graph.sources import load_graph
 from pykeen_mixed.models.components import Component, distances
 from pykeen_mixed.models.declarations import declared
-from pykeen_mixed.models.growing import grown
 from pykeen_mixed.prediction.answers import Answers
 from pykeen_mixed.prediction.assessment import Evaluation, assess, triples_to_rank
 from pykeen_mixed.prediction.calibration import fit, fit_to_negatives, usable_negatives
 from pykeen_mixed.prediction.explanations import Explainer
 from pykeen_mixed.prediction.export import export
+from pykeen_mixed.prediction.growing import grown
 from pykeen_mixed.prediction.labels import UNKNOWN, Labels, Vocabulary, as_list
 from pykeen_mixed.prediction.missing import Among, most_likely
 from pykeen_mixed.ranking.facts import Facts
@@ -159,13 +159,16 @@ class Predictor(Run):
         train = np.concatenate([old.train, old.both_ways(ids)])
         graph = replace(old, entities=np.concatenate([old.entities, new]), train=train, **columns_of)
         graph = load_graph(graph, nodes=nodes, encoding=encoding)
-        model = grown(run.model, len(graph.entities), run.facts.tensor(graph.train))
+        model = grown(run.ranker, len(graph.entities), run.facts.tensor(graph.train))
         wider = Predictor(model, graph, _unsaved, self.summary, reranking=run.reranking)
         wider.calibrate = self.calibrate  # type: ignore[method-assign]
         return wider
 
-    def facts_about(self, entity: str, *, top: int = 100) -> pd.DataFrame:
-        """The graph's triples that have this entity, at most ``top`` for each relation and side."""
+    def about(self, entity: str, *, top: int = 100) -> dict[str, Any]:
+        """An entity's name and kind, its ``facts``, and as ``questions`` each relation and side that suits it.
+
+        :param top: the most facts for each relation and side.
+        """
         own, known = self.vocabulary.entities.require(entity), self.facts.known
         _, kinds, others = (
             x.cpu().numpy() for x in known.unpack(known.keys[known.starts[own] : known.starts[own + 1]])
@@ -176,7 +179,16 @@ class Predictor(Run):
             np.isin(self.graph.relations, self.graph.symmetric)[kinds // 2] | (others == own)
         )
         shown = (np.arange(len(kinds)) - np.searchsorted(kinds, kinds) < positive(top)) & ~is_repeat
-        return pd.DataFrame(self.vocabulary.labels(triples[shown]))
+        questions = [
+            {"relation": relation, "side": "head" if kind % 2 else "tail"}
+            for kind in self.answering.facts.habits.kinds_for(own)
+            if (relation := self.graph.relations[kind // 2]) not in self.graph.symmetric or not kind % 2
+        ]
+        facts = pd.DataFrame(self.vocabulary.labels(triples[shown])).to_dict("records")
+        return {name: x[0] for name, x in self.vocabulary.described(np.array([own])).items()} | {
+            "facts": facts,
+            "questions": questions,
+        }
 
     def search(self, text: str, *, top: int = 10) -> pd.DataFrame:
         """The entities whose name or id holds this text, the closest first."""

@@ -27,7 +27,7 @@ _FAMILIES = {
 }
 _NOTICEABLE = 0.05
 """In log-odds."""
-_BREVITY = 0.9
+_BREVITY = 0.8
 """For each edge, so that of two paths that hold about as often the shorter comes first."""
 _LIFT = 1.5
 """How many times as often as by chance a reason must hold."""
