@@ -12,12 +12,13 @@ import torch
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
+_REFUSALS = ("DefaultCPUAllocator", "bad_alloc", "could not create a primitive", "could not execute a primitive")
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an allocation failed. On a CPU torch raises a plain ``RuntimeError``."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+    """Whether an allocation failed. On a CPU torch and oneDNN raise a plain ``RuntimeError``."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(x in str(error) for x in _REFUSALS)
 
 
 @dataclass

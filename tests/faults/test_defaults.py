@@ -4,6 +4,8 @@ import json
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -207,3 +209,23 @@ def test_a_mistaken_number_gets_one_line(cli, options, word):
 def test_help_says_how_ranks_and_scores_are_meant(cli):
     assert all(word in cli("evaluate", "--help").out for word in ("filtered", "Tied"))
     assert "higher score is better" in cli("predict", "--help").out
+
+
+def test_a_cap_on_memory_loses_no_run(tmp_path):
+    rows = [f"e{i}\tr{i % 5}\te{(i * 7 + 1) % 100_000}\n" for i in range(100_000)]
+    rows += [f"e{h}\tr{r}\te{t}\n" for h, r, t in np.random.default_rng(0).integers([10**5, 5, 10**5], size=(300, 3))]
+    (tmp_path / "ring.tsv").write_text("".join(rows))
+    # What importing takes differs from one build of torch to the next, so the cap lies a fixed way above it.
+    script = """
+import os, re, resource
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
+import pykeen_mixed.pipelines.resuming, pykeen_mixed.cli, pykeen_mixed.graph.splitting as splitting
+splitting.MAX_HELD_OUT = 400
+size = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) + 500 * 2**20
+resource.setrlimit(resource.RLIMIT_DATA, (size, size))
+pykeen_mixed.cli.main()
+"""
+    command = sys.executable, "-c", script, "train", "ring.tsv", *map(str, TINY), "--epochs", "1", "--out", "run"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert load(tmp_path / "run").summary["test_triples"] == 400

@@ -98,12 +98,12 @@ def test_a_workbook_reads_as_its_table_does(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Who knows whom"], [], [None, *ROLES], *([None, *x] for x in BASE), [], [None, 7, "is", 8.0]]:
         book.active.append(row)
-    book.create_sheet("empty")
+    book.create_sheet("notes", 0).append(["Read me", "first"])
     book.save(tmp_path / "a.xlsx")
     assert read_triples(tmp_path / "a.xlsx").tolist() == [*BASE, ["7", "is", "8"]]
-    book["empty"].append(["a note"])
+    book["notes"].append(BASE[0])
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(InputError, match="the sheets 'Sheet', 'empty'"):
+    with pytest.raises(InputError, match="the sheets 'notes', 'Sheet'"):
         read_triples(tmp_path / "a.xlsx")
 
 

@@ -56,6 +56,8 @@ def main() -> None:
     # OpenMP's threads otherwise spin so long that, on a busy machine, they starve the one that they wait for.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Arrow's own allocator reserves a gibibyte at once, which counts against a limit on the process's memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         sys.exit(group.main(prog_name="pykeen-mixed", standalone_mode=False))

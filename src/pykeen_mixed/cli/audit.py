@@ -17,7 +17,7 @@ def command(directory: str, top: int, device: str | None, as_json: bool, out: An
     """List the graph's own triples, most doubtful first, with reasons and a likelier alternative.
 
     DIR is a run that train saved. Each triple is judged by a model that did not train on it, so this trains four
-    and takes about twice as long as the run did.
+    and takes up to twice as long as the run did.
     """
     run = asking.open_run(directory, device)
     from pykeen_mixed.pipelines.audit import audit

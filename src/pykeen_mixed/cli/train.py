@@ -134,7 +134,9 @@ def print_summary(summary: dict[str, Any]) -> None:
         click.echo(f"On {count(summary['test_triples'], 'test triple')}. ± is half the 95% interval.")
     else:
         click.echo("No triple was held out for testing, so there are no metrics.")
-    if (comparable := summary.get("comparable_validation_mrr")) and summary["validation_mrr"] is not None:
+    if (comparable := summary.get("comparable_validation_mrr")) and comparable > (
+        summary["validation_mrr"] or 1
+    ) + 0.005:
         click.echo(
             f"The vectors' validation MRR is {comparable:.4f} when filtered as the test is. During training it was "
             f"{summary['validation_mrr']:.4f}, as test triples then count as wrong answers."

@@ -149,7 +149,7 @@ def mine(graph: Adjacency, length: int, budget: int) -> Rules:
 
     def hits(part: slice) -> tuple[np.ndarray, np.ndarray]:
         room, start, parts = Walk.within(length, budget), part.start, [(np.empty(0, np.int64), np.empty((0, 2)))]
-        scratch = np.full(total, -1, np.int32), np.empty((degree, 2), np.int32), np.empty((2, 2**22), np.int64)
+        scratch = np.full(total, -1, np.int32), np.empty((degree, 2), np.int32), np.empty((2, 2**21), np.int64)
         while start < part.stop:
             start, count = _hits(graph, start, part.stop, room, *scratch)
             keys, grades = scratch[2][:, :count]

@@ -1,5 +1,7 @@
 """Which kinds of edge go together on an entity, and how many of each one usually has."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -18,9 +20,12 @@ class Habits:
         entities, kinds, shape = firsts[:, 0], firsts[:, 1], (index.num_entities, index.num_kinds)
         self._has = sparse.csr_array((np.ones(len(kinds), np.float32), (entities, kinds)), shape)
         self._sizes = sparse.csr_array((sizes, (kinds, entities)), shape[::-1])
-        self._together = (self._has.T @ self._has).tocsr()
         self.owners, self.edges, self.single = (np.bincount(kinds, x, shape[1]) for x in (None, sizes, sizes == 1))
         """For each kind: the entities that have it, its edges, and the entities that have just one."""
+
+    @cached_property
+    def _together(self) -> sparse.csr_array:
+        return (self._has.T @ self._has).tocsr()
 
     def fits(self, kinds: np.ndarray) -> np.ndarray:
         """For kinds of query ``(b,)`` and each kind of edge: the share of entities with that edge that are answers."""

@@ -18,7 +18,7 @@ from pykeen_mixed.evidence.rules import mine
 from pykeen_mixed.graph.edges import EdgeIndex
 from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.graph.leaks import pair_keys
-from pykeen_mixed.memory import Chunks
+from pykeen_mixed.memory import Chunks, is_out_of_memory
 from pykeen_mixed.ranking.facts import Facts
 from pykeen_mixed.ranking.ranker import Ranker
 from pykeen_mixed.reranking.listing import inputs, list_candidates, unit_vectors
@@ -123,8 +123,21 @@ def _with_lent_twins(graph: Graph, seed: int) -> Graph:
 def fit_reranker(model: Model, facts: Facts, seed: int = 0) -> tuple[Reranker | None, dict[str, Any]]:
     """The stage for a model and its graph, or ``None`` if validation cannot show that it helps; and its figures.
 
-    It reads the training and validation splits, and never the test split.
+    It reads the training and validation splits, and never the test split. Short of memory, it learns from less.
     """
+    most = min(_MOST_QUERIES, max(_ENOUGH, _MOST_SCORES // len(facts.graph.entities)))
+    while most >= _ENOUGH // 4:
+        try:
+            return _fit(model, facts, seed, most)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error) or team().size > 1:
+                raise
+            most = min(most, 2 * len(facts.graph.valid)) // 4
+    logger.warning("Memory is too short for re-ranking, so the vectors' order stands.")
+    return None, {"used": False, "queries": 0}
+
+
+def _fit(model: Model, facts: Facts, seed: int, most: int) -> tuple[Reranker | None, dict[str, Any]]:
     start, whole = time.perf_counter(), facts
     facts = Facts(_with_lent_twins(facts.graph, seed), facts.device) if "valid" in facts.graph.carved else facts
     graph = facts.graph
@@ -132,7 +145,6 @@ def fit_reranker(model: Model, facts: Facts, seed: int = 0) -> tuple[Reranker | 
     queries = held_out.groups()[0][:, :2]
     if len(queries) < FEWEST:
         return None, {"used": False, "queries": len(queries)}
-    most = min(_MOST_QUERIES, max(_ENOUGH, _MOST_SCORES // len(graph.entities)))
     order = torch.randperm(len(queries), generator=torch.Generator().manual_seed(seed))
     queries = queries[order[:most].to(facts.device)]
     queries = queries[queries[:, 1].argsort(stable=True)]

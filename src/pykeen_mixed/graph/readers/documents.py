@@ -34,6 +34,8 @@ def read_json_lines(path: Path, chosen: list[str] | None, encoding: str) -> Sour
     """Read an object or a list from each line."""
     lines = [x for numbers, texts in read_lines(path, encoding) for x in zip(numbers, texts.to_pylist(), strict=True)]
     lines = [(number, text) for number, text in lines if text.strip()]
+    if lines and lines[0][1].strip() == "[":  # one list, whatever the file's name
+        return read_json(path, chosen, encoding)
     rows = _from_records(path, [_parsed(path, text, number) for number, text in lines], chosen)
     rows.numbers, rows.unit = pd.array([number for number, _ in lines]).to_numpy(int), "line"
     return rows

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import itertools
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -30,6 +31,11 @@ def _cell(value: Any) -> Any:
     return value.date() if isinstance(value, datetime.datetime) and value.time() == datetime.time() else value
 
 
+def _width(sheet: Any) -> int:
+    """The most cells that one of the first rows fills, up to the three of a triple. A sheet of notes has fewer."""
+    return min(3, max((sum(x is not None for x in row) for row in itertools.islice(sheet.values, 100)), default=0))
+
+
 def sheet_text(path: Path) -> Iterator[str]:
     """Yield the rows in blocks. A formula gives the value that was saved with it."""
     import openpyxl
@@ -39,7 +45,8 @@ def sheet_text(path: Path) -> Iterator[str]:
             book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # other programs declare wrong ones
-        sheets = [x for x in book.worksheets if x.sheet_state == "visible" and any(map(any, x.values))]
+        widths = {sheet: _width(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+        sheets = [sheet for sheet, width in widths.items() if width == max(1, *widths.values())]
         if len(sheets) > 1:
             names = listing(sheet.title for sheet in sheets)
             raise InputError(f"{path} has the sheets {names}; save the one with the triples as a file of its own")
