@@ -24,7 +24,9 @@ HAS_GPU = torch.cuda.is_available()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--on-gpu", action="store_true", help="run every test as if it were marked gpu")
+    parser.addoption(
+        "--on-gpu", action="store_true", help="run every test that is not marked cpu as if it were marked gpu"
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -32,7 +34,7 @@ def pytest_runtest_protocol(item):
     """A test marked ``gpu`` gets a real one or else the emulated one. Any other test sees none."""
     from tests.gpu.emulation import fake_cuda
 
-    if item.get_closest_marker("gpu") or item.config.getoption("--on-gpu"):
+    if item.get_closest_marker("gpu") or (item.config.getoption("--on-gpu") and not item.get_closest_marker("cpu")):
         devices = nullcontext() if HAS_GPU else fake_cuda()
         with devices:
             return (yield)

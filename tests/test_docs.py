@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from pykeen.nn.modules import interaction_resolver
 
 from pykeen_mixed.cli import group
 from tests.manual import examples, run_examples
@@ -16,6 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(interaction_resolver, "lookup_dict", dict(interaction_resolver.lookup_dict))  # one registers
     assert run_examples(page)
 
 

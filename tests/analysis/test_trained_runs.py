@@ -72,6 +72,7 @@ def test_contributions_sum_to_the_margin_over_wrong_answers(monkeypatch):
 
 
 @pytest.mark.parametrize("component", ["hyperbolic", "spherical"])
+@pytest.mark.cpu
 def test_a_projection_keeps_the_distance_from_the_origin(component):
     run = trained("MuRMP", curvature=0.5)
     tangent = run.model.entity_representations[0]().detach().split(4, dim=1)[component == "spherical"]
@@ -110,6 +111,7 @@ def test_attention_covers_an_entitys_training_edges():
 
 
 @pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.cpu
 def test_the_landscape_is_the_models_score(swapped):
     run = trained("TPTF", swapped=swapped)
     found, model = landscape(run, "embassy", steps=5), run.model
@@ -123,6 +125,7 @@ def test_the_landscape_is_the_models_score(swapped):
         assert found.geodesic.max() <= 1e-6
 
 
+@pytest.mark.cpu
 def test_a_cone_holds_nine_tenths_of_the_tails():
     run = trained("TPTF", swapped=False)
     (cone,), index = cones(run, "embassy"), list(run.graph.relations).index("embassy")

@@ -82,6 +82,7 @@ def test_weights_that_the_last_step_spoils_are_an_error():
 @pytest.mark.parametrize(
     ("model", "dim"), [("M2GNN", 10**6), ("MixedSum", 10**10), ("TuckER", 10**6), ("HolE", 10**11)]
 )
+@pytest.mark.cpu
 def test_a_model_that_cannot_fit_is_refused_before_it_is_allocated(refusal, model, dim):
     assert re.search(r"needs at least [\d,.]+ GiB on cpu.*--dim", refusal(*TRAIN, "--model", model, "--dim", dim))
     assert not names()
@@ -91,6 +92,7 @@ def test_so_is_one_whose_size_overflows(refusal):
     assert "does not fit" in refusal(*TRAIN, "--model", "TuckER", "--dim", 10**10)
 
 
+@pytest.mark.cpu
 def test_the_need_counts_what_training_holds_and_honours_a_container(tmp_path, monkeypatch):
     seen = []
 

@@ -55,6 +55,7 @@ def outcome(directory):
     ],
     ids=lambda options: options[:2][-1],
 )
+@pytest.mark.cpu
 def test_each_checkpoint_leads_to_the_same_run_without_pickle(cli, snapshots, monkeypatch, options):
     monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.affordable_epochs", lambda *_: 2)
     for name in ("save", "load"):
@@ -110,6 +111,7 @@ def test_a_warm_start_resumes(cli, snapshots):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.cpu
 def test_a_signal_leaves_a_run_that_resumes(cli, processes, number, status):
     code, out, err = processes.run(signalled, number, 2, *TRAIN)
     assert (code, out) == (status, "")
@@ -127,6 +129,7 @@ def killed_at_a_sync(number, *arguments):
     command(*arguments)
 
 
+@pytest.mark.cpu
 def test_a_kill_while_any_file_is_written(cli, processes):
     train = (*TRAIN, "--model", "MuRP", "--epochs", 1)
     cli(*train, "--out", "whole")
@@ -215,6 +218,7 @@ def with_small_files(*arguments):
     command(*arguments)
 
 
+@pytest.mark.cpu
 def test_a_disk_that_fills_up_keeps_the_last_checkpoint(cli, processes):
     code, _, err = processes.run(with_small_files, *TRAIN, "--out", "run")
     assert code == 1

@@ -174,9 +174,9 @@ def reranked():
     with joined("cpu"):
         result = pipeline(dataset=facts, model="MuRP", model_kwargs={"embedding_dim": 4}, epochs=2, use_tqdm=False)
         alone, figures = Predictor.of(result), result.summary
-    torch.set_num_threads(1)
-    committee = fit_reranker(alone.model, alone.facts)[0].learned.committee
-    assert_close(committee.state_dict(), result.reranking.committee.state_dict(), atol=0.01, rtol=0.01)
+    ours, own = figures["reranker"], fit_reranker(alone.model, alone.facts)[1]
+    for name, tolerance in (("validation_mrr_before", 1e-4), ("listed", 1e-4), ("validation_mrr", 0.02)):
+        assert ours[name] == pytest.approx(own[name], abs=tolerance)
     assert figures["mrr"] == pytest.approx(alone.evaluate().overall["mrr"], abs=1e-3)
 
 

@@ -45,6 +45,7 @@ def test_a_saved_run_can_be_the_base_of_a_sum(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["abacus", "meta", "cuda:99"])
+@pytest.mark.cpu
 def test_a_device_that_is_not_there_is_refused(device):
     with pytest.raises(InputError, match="not available"):
         pipeline(**QUICK, device=device)

@@ -18,6 +18,7 @@ SMALL = {"dataset": "nations", "model_kwargs": {"embedding_dim": 4}, **QUIET}
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda cls: cls.__name__)
+@pytest.mark.cpu
 def test_pykeens_search_takes_every_model(model):
     result = stock_hpo_pipeline(
         model=model.__name__, training_loop="fused", evaluator="fused", epochs=1, n_trials=1, **SMALL

@@ -103,6 +103,7 @@ def test_reordering_the_entities_changes_no_metric():
 
 
 @pytest.mark.parametrize("interaction", ["ProductManifold", "TPTF", "RotH", "RefH", "AttH"])
+@pytest.mark.cpu
 def test_an_interaction_and_a_dimension_make_a_model_in_both_pipelines(interaction):
     options = {"interaction": interaction, "dimensions": {"d": 6}, "epochs": 10, "use_tqdm": False}
     ours = pipeline(dataset=NATIONS, stopper="nop", **options)

@@ -109,7 +109,7 @@ def test_a_refit_run_shows_the_first_models_metrics(tmp_path):
     run = train("nations", "MuRP", refit=True)
     page = page_of(run, tmp_path)
     assert "degree-metrics" not in page.figures
-    assert f"{run.summary['mrr']:.3f}" in page.texts["td"]
+    assert any(text.startswith(f"{run.summary['mrr']:.3f} ±") for text in page.texts["td"])
     assert "before the refit" in "".join(page.texts["p"])
 
 
@@ -134,6 +134,7 @@ def test_a_run_of_pykeens_pipeline_has_its_recorded_metrics(tmp_path):
     assert "recorded at training" in "".join(page.texts["p"])
 
 
+@pytest.mark.cpu
 def test_two_dimensions_are_drawn_exactly_with_their_edges():
     run = train("nations", "MuRP")
     tangent = run.model.entity_representations[0]().detach().numpy()

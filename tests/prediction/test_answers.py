@@ -20,6 +20,7 @@ def facts(run):
     ("model", "inverse"),
     [("M2GNN", True), ("MIG-TF", True), ("MuRMP-autoKT", False), ("RotH", False), ("ComplEx", True)],
 )
+@pytest.mark.cpu
 def test_answers_have_the_models_scores_and_shares_that_sum_to_them(run_of, model, inverse, side):
     run = run_of(model, inverse)
     query = {"head": "usa", "relation": "embassy", "tail": "usa", side: None}

@@ -17,6 +17,7 @@ def unknown_triples(run):
     return triples[run.facts.splits(triples) == ""]
 
 
+@pytest.mark.cpu
 def test_features_match_their_definition(run):
     run.ranker.chunks.size = 3
     triples, train = run.graph.valid[:40], run.graph.train

@@ -39,6 +39,7 @@ def components(folder):
 
 @pytest.mark.parametrize("format", ["npz", "parquet", "tsv"])
 @pytest.mark.parametrize("origin_biases", [False, True])
+@pytest.mark.cpu
 def test_a_score_follows_from_the_export_alone(run_of, format, origin_biases, tmp_path):
     run = copy.deepcopy(run_of("M2GNN", rotations=False, origin_biases=origin_biases, vacancy_bias=True))
     run.model.vacancies.bias.normal_()
@@ -87,6 +88,7 @@ def test_coordinates_and_neighbours_agree_on_distances(run_of, model, tmp_path):
     assert frame.distance.is_monotonic_increasing
 
 
+@pytest.mark.cpu
 def test_the_tetrahedron_term_is_exported_as_it_is_scored(run_of, tmp_path):
     run = run_of("MIG-TF")
     entities = read(run.export(tmp_path), "entities")

@@ -30,6 +30,7 @@ def test_pykeens_evaluator_confirms_both_figures(result):
     assert result.get_metric("mrr") == summary["vectors"]["mrr"]
 
 
+@pytest.mark.cpu
 def test_the_reranked_model_scores_alike_through_every_method(result):
     model, triples = result.reranked, torch.tensor(result.graph.test[:7])
     scores = model.predict_hrt(triples)
@@ -38,6 +39,7 @@ def test_the_reranked_model_scores_alike_through_every_method(result):
     torch.testing.assert_close(model.predict(triples, "relation").gather(1, triples[:, 1:2]), scores, atol=1e-3, rtol=0)
 
 
+@pytest.mark.cpu
 def test_no_test_triple_changes_a_score(settings, result):
     graph = settings["dataset"]
     other = pipeline(**settings | {"dataset": dataclasses.replace(graph, test=graph.test[:9, ::-1] * [1, 0, 1])})
@@ -51,6 +53,7 @@ def test_the_validation_figure_comes_from_networks_that_did_not_learn_its_querie
     assert blind.evaluate(split="valid").overall["mrr"] == pytest.approx(figure, abs=0.01)
 
 
+@pytest.mark.cpu
 def test_known_answers_lead_and_the_wrong_kind_never_rises(result):
     run = Predictor.of(result)
     plain, scores = run.ranker.scores(QUERIES).clone(), run.reranker.scores(QUERIES).clone()
@@ -90,6 +93,7 @@ def test_what_speaks_against_an_answer_is_said(result):
     assert against[1]["edges"] == [[person, "lives_in", town]]
 
 
+@pytest.mark.cpu
 def test_a_saved_run_answers_alike_from_the_command_line(result, cli):
     save(result, "run")
     assert torch.equal(load("run").reranker.scores(QUERIES), Predictor.of(result).reranker.scores(QUERIES))
@@ -116,6 +120,15 @@ def test_a_cut_file_is_named(result, tmp_path, name):
         load(path.parent)
 
 
+def test_an_entity_without_training_edges_is_answered(result):
+    graph = result.graph
+    bare = dataclasses.replace(graph, train=graph.train[(graph.train[:, ::2] != 300).all(axis=1)])
+    run, label = Predictor(result.model, bare, reranking=result.reranking), graph.entities[300]
+    for query in ((label, "likes"), (None, "likes", label)):
+        assert all(run.predict(*query, why=True, probability=True)["reasons"])
+    assert run.explain("person 1", "likes", label)["reasons"] and run.about(label)["questions"] == []
+
+
 def test_it_can_be_left_out(settings, result):
     plain = pipeline(**settings, rerank=False)
     assert plain.reranked is plain.model and plain.summary["mrr"] == result.summary["vectors"]["mrr"]
@@ -130,6 +143,7 @@ def test_the_order_stands_where_nothing_shows_a_gain(entities, triples):
     assert not result.summary["reranker"]["used"] and result.summary["mrr"] == result.summary["vectors"]["mrr"]
 
 
+@pytest.mark.cpu
 def test_relations_that_validation_lacks_keep_their_order(facts, settings):
     run = Predictor.of(pipeline(**settings | {"dataset": load_graph(facts, hold_out="lives_in")}))
     assert run.reranking.covered.sum() == 2
@@ -150,6 +164,7 @@ def test_it_is_added_to_a_result_of_pykeens_pipeline(settings, model, inverse, t
     assert load(save(result, tmp_path / "run")).evaluate().overall["mrr"] == pytest.approx(result.summary["mrr"])
 
 
+@pytest.mark.cpu
 def test_chunks_shrink_when_memory_is_short(result, monkeypatch):
     expected, listing = Predictor.of(result).reranker.scores(QUERIES), Reranker.listing
 

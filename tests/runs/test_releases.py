@@ -54,6 +54,7 @@ def test_a_checkpoint_ends_as_its_release_ended_it(cli, path):
 
 
 @each("trained_model.pkl")
+@pytest.mark.cpu
 def test_a_model_that_pykeen_pickled_scores_as_it_did(path):
     run, pickled = load(path.parent / "runs/M2GNN"), torch.load(path, weights_only=False)
     triples = torch.tensor(run.graph.test)

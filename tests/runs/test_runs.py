@@ -102,6 +102,7 @@ def test_a_class_that_pykeen_does_not_know_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["M2GNN", "MIG-TF"])
+@pytest.mark.cpu
 def test_pykeens_own_saving_works(model, tmp_path):
     result = pykeen_mixed.pipeline(dataset=CLEAN, model=model, model_kwargs={"embedding_dim": 4}, epochs=1)
     result.save_to_directory(tmp_path)

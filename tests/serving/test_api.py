@@ -10,6 +10,7 @@ from pykeen_mixed import Predictor, load
 from pykeen_mixed.serving.app import create_app
 from pykeen_mixed.serving.guards import MOST_BYTES
 
+pytestmark = pytest.mark.cpu  # the emulation does not reach other threads
 QUERY = {"head": "Drug 7", "relation": "treats"}
 
 

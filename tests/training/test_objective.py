@@ -124,6 +124,7 @@ def test_a_regularizer_adds_its_term_once():
     )
 
 
+@pytest.mark.cpu
 def test_a_compiled_step_equals_an_eager_one(caplog):
     triples = graph(entities=700, triples=64, inverse=True)
     model = random_model("MuRMP-autoKT", triples, signature="H24 S2", loss="crossentropy", self_loop_bias=True)
@@ -132,6 +133,7 @@ def test_a_compiled_step_equals_an_eager_one(caplog):
     assert_close(compiled, eager, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.cpu
 def test_the_default_model_of_a_large_graph_is_compiled_with_our_pass(caplog, monkeypatch):
     from pykeen_mixed.adapters.hoisting import Hoisting
 
@@ -157,6 +159,7 @@ def test_the_default_model_of_a_large_graph_is_compiled_with_our_pass(caplog, mo
 
 
 @pytest.mark.parametrize("case", ["extensions", "MIG-TF", "ComplEx", "MuRE", "AttH"])
+@pytest.mark.cpu
 def test_the_compiler_captures_each_score_as_one_graph(case):
     model = random_model(case, graph()).train()
     scorer, ids = scorer_of(model), torch.tensor([[0], [1]])

@@ -47,6 +47,7 @@ def test_a_model_without_the_option_is_refused():
         fit_vacancy_bias(make("MuRP", graph()), graph())
 
 
+@pytest.mark.cpu
 def test_it_finds_who_lacks_a_birthplace_and_is_saved(towns, tmp_path):
     result = pipeline(dataset=towns, **QUICK)
     without = pipeline(dataset=towns, **{**QUICK, "model_kwargs": {"embedding_dim": 8, "vacancy_bias": False}})

@@ -1,6 +1,7 @@
 """``pykeen-mixed serve``."""
 
 import socket
+from contextlib import suppress
 
 import click
 
@@ -47,4 +48,5 @@ def command(directory: str, host: str, port: int, token: str | None, device: str
         settings = uvicorn.Config(create_app(run, token), log_level="warning", timeout_graceful_shutdown=2)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         click.echo(f"Serving at {address}" + " (add #token=TOKEN to open the page)" * bool(token))
-        uvicorn.Server(settings).run([listener])
+        with suppress(KeyboardInterrupt):  # the usual way to end it
+            uvicorn.Server(settings).run([listener])

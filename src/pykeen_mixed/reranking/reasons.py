@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pykeen_mixed.evidence.adjacency import Adjacency
+from pykeen_mixed.evidence.adjacency import Adjacency, stride
 from pykeen_mixed.evidence.features import Evidence
 from pykeen_mixed.evidence.neighbours import DOUBT, EDGES
 from pykeen_mixed.evidence.paths import STRENGTH
@@ -72,7 +72,7 @@ def _shared(graph: Adjacency, edge: Edge, name: str) -> Iterator[tuple[float, Re
     entity, kind, answer = edge
     if not len(askers := graph.members(graph.find(np.array(answer), np.array(kind ^ 1)))):
         return
-    positions, kinds = (x[:: -(-len(x) // EDGES)] for x in _edges(graph, entity))
+    positions, kinds = (x[:: stride(len(x), EDGES)] for x in _edges(graph, entity))
     for position, own_kind in zip(positions, kinds.tolist(), strict=True):
         sharers, end = graph.members(graph.twins[position]), int(graph.others[position])
         few, many = sorted((sharers, askers), key=len)
