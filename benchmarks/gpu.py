@@ -3,8 +3,10 @@
 ``python -m benchmarks.gpu [DATA] [--out FOLDER]``
 """
 
+import importlib.util
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -21,8 +23,12 @@ LIMIT = 520
 def _jobs(data: str, device: str, out: Path, scratch: str) -> dict[str, tuple[int, list[str]]]:
     """Each with the most seconds that it may take, so that one that hangs leaves time for the others."""
     speed = ["benchmarks.speed", data, "--device", device, "--seconds", "2", "--out"]
+    shared = ["--numprocesses", "6"] if importlib.util.find_spec("xdist") else []
+    # Only these files, since others import what a borrowed machine may lack.
+    tests = sorted((Path(__file__).parents[1] / "tests").rglob("test_*.py"))
+    marked = [str(path) for path in tests if re.search(r"mark\.(gpu|kernels)", path.read_text("utf-8"))]
     return {
-        "tests": (170, ["pytest", "-q", "-m", "gpu or kernels", "--numprocesses", "6", "--tb", "short"]),
+        "tests": (170, ["pytest", "-q", "-m", "gpu or kernels", "--tb", "short", *shared, *marked]),
         "default-run": (150, ["pykeen_mixed", "train", data, "--device", device, "--json", "--out", f"{scratch}/run"]),
         **{f"speed-{work}": (110, [*speed, str(out / f"speed-{work}.json"), work]) for work in ("mure", "tucker")},
     }

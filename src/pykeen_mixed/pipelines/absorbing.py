@@ -9,6 +9,7 @@ from pykeen.utils import set_random_seed
 
 from pykeen_mixed.models.declarations import declared
 from pykeen_mixed.models.scorer import forget_encodings
+from pykeen_mixed.pipelines.experiment import make
 from pykeen_mixed.pipelines.stages import loop_for
 from pykeen_mixed.pipelines.trainer import Trainer
 from pykeen_mixed.ranking.facts import Facts
@@ -38,6 +39,7 @@ def absorbed(trainer: Trainer, reranking: Reranking | None) -> Final:
         brief = recipe.lasting(max(1, round(_EPOCHS * len(result.history))))
         brief = replace(brief, lr_scheduler=Choice("cosineannealing")).scheduled()
         options = {name: x for name, x in brief.training_kwargs.items() if not name.startswith(("check", "callback"))}
+        stage.model.loss = make("loss", recipe.loss).to(experiment.device)
         with stage.active():
             loop = loop_for(experiment, brief, stage.model, training, rate=_RATE)
             loop.train(training, **options | {"continue_training": True, "use_tqdm": False})

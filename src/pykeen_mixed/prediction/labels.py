@@ -43,7 +43,8 @@ class Names:
 
     @cached_property
     def _clean_ids(self) -> dict[str, int]:
-        return {_cleaned(label): i for i, label in enumerate(self.labels)}
+        is_clean = re.compile(r"\w([ -~]*[!-~])?", re.ASCII).fullmatch
+        return {_cleaned(label): i for i, label in enumerate(self.labels) if not is_clean(label)}
 
     @cached_property
     def _named(self) -> dict[str, list[int]]:

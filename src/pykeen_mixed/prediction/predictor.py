@@ -162,6 +162,8 @@ class Predictor(Run):
         model = grown(run.ranker, len(graph.entities), run.facts.tensor(graph.train))
         wider = Predictor(model, graph, _unsaved, self.summary, reranking=run.reranking)
         wider.calibrate = self.calibrate  # type: ignore[method-assign]
+        if wider.reranker is not None and run.reranker is not None:
+            wider.reranker.axes = run.reranker.axes
         return wider
 
     def about(self, entity: str, *, top: int = 100) -> dict[str, Any]:

@@ -176,25 +176,29 @@ class Ranker:
         The model must have inverse triples.
         """
         scorer, known, relations = self.scorer, queries[:, :1], queries[:, 1:2] ^ 1
-        form = None if scorer is None or self._kept is None else scorer.score.form(LABEL_HEAD)
+        form = None if scorer is None else scorer.score.form(LABEL_HEAD)
         if scorer is None or form is None:
             triples = torch.stack(torch.broadcast_tensors(candidates, relations, known), dim=-1).flatten(0, 1)
             return torch.cat([self.model.score_hrt(x) for x in triples.split(1024)]).view_as(candidates)
-        every, prepared = (
-            self._all_candidates(form, LABEL_HEAD),
+        prepared, (ids, places) = (
             form.queries(scorer.entities(known), scorer.relations(relations)),
+            candidates.unique(return_inverse=True),
         )
+        if self._kept is None or len(ids) <= self.columns:
+            every = self._candidates(form, LABEL_HEAD, ids)
+        else:
+            every, places = self._all_candidates(form, LABEL_HEAD), candidates
         step, products = max(1, self.columns // 2 // candidates.shape[1]), []
         for start in range(0, len(queries), step):  # so that the gathered vectors stay in the cache
             rows = slice(start, start + step)
             products.append(
                 nested(
-                    lambda q, x, rows=rows: inner(q[rows], embedding(candidates[rows], x[0])),
+                    lambda q, x, rows=rows: inner(q[rows], embedding(places[rows], x[0])),
                     prepared.vectors,
                     every.vectors,
                 )
             )
-        scalars = nested(lambda x: x[0][candidates], every.scalars)
+        scalars = nested(lambda x: x[0][places], every.scalars)
         scores = form.combine(nested(lambda *x: torch.cat(x), *products), prepared.scalars, scalars)
         return scorer.add_biases(scores, LABEL_HEAD, known, relations, candidates)
 

@@ -40,16 +40,28 @@ def inputs(families: dict[str, Tensor]) -> Tensor:
     )
 
 
-def unit_vectors(model: Model) -> np.ndarray:
-    """The directions of the model's entities from their mean, along their main axes."""
+Axes = tuple[Tensor, Tensor]
+"""The main axes of a model's entities as columns, and their mean along those."""
+
+
+def _tables(model: Model) -> list[Tensor]:
     parts = [part.tangent.float() for term in declared(model).terms(used=True) for part in term.components()]
-    if not parts:
-        return np.zeros((model.num_entities, 1), np.float32)
-    sample = torch.cat([x[:: max(1, len(x) // _SAMPLED)] for x in parts], dim=1).double()
+    return parts or [torch.zeros(model.num_entities, 1)]
+
+
+def main_axes(model: Model) -> Axes:
+    """From an even sample of the entities."""
+    sample = torch.cat([x[:: max(1, len(x) // _SAMPLED)] for x in _tables(model)], dim=1).double()
     mean = sample.mean(dim=0)
     axes = torch.linalg.eigh((sample - mean).T @ (sample - mean))[1][:, -_DIMENSIONS:]
-    vectors = sum(x @ own.float() for x, own in zip(parts, axes.split([x.shape[1] for x in parts]), strict=True))
-    return torch.nn.functional.normalize(vectors - (mean @ axes).float()).numpy()
+    return axes.float(), (mean @ axes).float()
+
+
+def unit_vectors(model: Model, axes: Axes | None = None) -> np.ndarray:
+    """The directions of the model's entities from their mean, along their main axes or those given."""
+    parts, (columns, mean) = _tables(model), axes or main_axes(model)
+    vectors = sum(x @ own for x, own in zip(parts, columns.split([x.shape[1] for x in parts]), strict=True))
+    return torch.nn.functional.normalize(vectors - mean).numpy()
 
 
 @torch.inference_mode()

@@ -16,7 +16,7 @@ from pykeen_mixed.evidence.rules import Rules, mine
 from pykeen_mixed.graph.edges import EdgeIndex, as_edges
 from pykeen_mixed.ranking.facts import Facts
 from pykeen_mixed.ranking.ranker import Ranker, RowRanker
-from pykeen_mixed.reranking.listing import Listing, inputs, list_candidates, unit_vectors
+from pykeen_mixed.reranking.listing import Axes, Listing, inputs, list_candidates, main_axes, unit_vectors
 from pykeen_mixed.reranking.network import Committee
 
 
@@ -66,6 +66,11 @@ class Reranker(RowRanker):
         self.is_cautious = False
 
     @cached_property
+    def axes(self) -> Axes:
+        """Along which entities are compared. A model with further entities can take them over."""
+        return main_axes(self.model)
+
+    @cached_property
     def evidence(self) -> Evidence:
         """The graph as the stage reads it."""
         return Evidence(
@@ -73,7 +78,7 @@ class Reranker(RowRanker):
             self.facts.habits,
             self.learned.reach,
             self.learned.rules,
-            unit_vectors(self.model),
+            unit_vectors(self.model, self.axes),
         )
 
     def for_validation(self) -> Self:
