@@ -139,9 +139,9 @@ def plain_pytorch(model: Model) -> Iterator[None]:
     with (
         mock.patch("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 2**63),
         mock.patch("pykeen_mixed.training.updates.SPARSE_FROM", float("inf")),
-        mock.patch("pykeen_mixed.ranking.ranks.scorer_of", lambda _: None),
+        mock.patch("pykeen_mixed.ranking.ranker.scorer_of", lambda _: None),
         mock.patch.object(model, "score_t", score_t),
-        mock.patch("pykeen_mixed.ranking.ranks._OWN_BUDGET", 256 * model.num_parameters),
+        mock.patch("pykeen_mixed.ranking.ranker._SCORES", 32 * model.num_parameters),
     ):
         yield
 

@@ -55,6 +55,7 @@ def outcome(directory):
     ],
     ids=lambda options: options[:2][-1],
 )
+@pytest.mark.cpu
 def test_each_checkpoint_leads_to_the_same_run_without_pickle(cli, snapshots, monkeypatch, options):
     monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.affordable_epochs", lambda *_: 2)
     for name in ("save", "load"):

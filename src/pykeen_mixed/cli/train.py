@@ -116,7 +116,10 @@ def _print_epoch(stage: Any) -> None:
     if row["epoch"] % max(1, epochs // 10) == 0 or row["epoch"] in (1, epochs):
         checked = f", validation MRR {row['validation_mrr']:.4f}" if "validation_mrr" in row else ""
         position = f"{stage.name}, epoch {row['epoch']}/{epochs}"
-        click.echo(f"{position}: loss {row['loss']:.4g}{checked}, {row['seconds']:.0f} s", err=True)
+        left = ""
+        if 1 < (done := len(stage.history)) < epochs:  # the first epoch may have waited for the compiler
+            left = f", about {(row['seconds'] - stage.history[0]['seconds']) / (done - 1) * (epochs - done):.0f} s left"
+        click.echo(f"{position}: loss {row['loss']:.4g}{checked}, {row['seconds']:.0f} s{left}", err=True)
 
 
 def _gain(gain: float) -> str:

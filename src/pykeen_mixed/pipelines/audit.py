@@ -125,7 +125,7 @@ def _judged(judge: Predictor, everything: np.ndarray, top: int, rng: np.random.G
     best = np.argsort(-(doubt := x[: len(true)] @ weights), kind="stable")[:top]
     tail, head, triples = tail[:, best], head[:, best], true[best]
     # The end to replace is the one with the more convincing rival.
-    columns, better = np.where((head[3] > tail[3]) & (head[1] > 1), 0, 2), triples.copy()
+    columns, better = np.where(((head[3] > tail[3]) | (tail[1] == 1)) & (head[1] > 1), 0, 2), triples.copy()
     _, ranks, rivals, _ = np.where(columns == 0, head, tail)
     better[ranks > 1, columns[ranks > 1]] = rivals[ranks > 1]
     labels, ranked = judge.vocabulary.labels, {"tail_rank": tail[1].astype(int), "head_rank": head[1].astype(int)}

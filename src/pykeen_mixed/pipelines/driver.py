@@ -70,8 +70,8 @@ def result_of(trainer: Trainer, reranker: Reranker | None = None, evaluate: bool
 def _inherited(warm: WarmStart, run: Predictor, rerank: bool) -> tuple[Reranker | None, dict[str, Any] | None]:
     """The earlier run's re-ranker and calibration, for a warm start with too few held-out triples to fit its own."""
     earlier = Predictor(**{x.name: getattr(warm.run, x.name) for x in fields(Run)})
-    if earlier.reranking is None:
-        return None, earlier.calibrate()
+    if earlier.reranking is None:  # without the mark of format 1, whose runs propose entities of any kind
+        return None, {name: x for name, x in earlier.calibrate().items() if name != "shortlist"}
     learned = earlier.reranking.for_relations(warm.relations).recounted(run.facts.trained)
     return (Reranker(run.model, run.facts, learned), earlier.calibrate()) if rerank else (None, None)
 

@@ -1,5 +1,6 @@
 """The fused training loop."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ from pykeen_mixed.training.exchange import GradientExchange, follow_leader
 from pykeen_mixed.training.objective import Objective
 from pykeen_mixed.training.step import Step
 from pykeen_mixed.training.updates import RowUpdates, prefer_fused, sparse_gradients
+
+logger = logging.getLogger(__name__)
 
 _SCORES_AT_ONCE = 2**26
 """Scores times entity representations in one pass. A larger batch is taken in parts."""
@@ -154,6 +157,8 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         steps = epochs * len(batches)
         long_job = worth_compiling(self.device, steps, steps * batches.batch_size * batches.scores_per_query)
         compiled = fixed_shapes and (long_job if self.compile is None else self.compile)
+        if compiled:
+            logger.info("Compiling the training step, which can take a minute the first time.")
         gradients = self._plain_step(batches, chunk, label_smoothing, compiled)
         update_rows = RowUpdates(self.optimizer, sparse)
         exchange = GradientExchange(team(), self.model.parameters(), gradients.averages) if team().size > 1 else None
