@@ -17,7 +17,7 @@ from pykeen_mixed.models.scorer import forget_encodings
 from pykeen_mixed.ranking.ranker import Ranker
 from pykeen_mixed.ranking.ranks import SIDES
 
-STEPS, RATE, PRIOR, BIAS, CONTEST = 12, 0.3, 5.0, 2.0, 1.0
+STEPS, RATE, PRIOR, BIAS = 12, 0.3, 5.0, 2.0
 _RIVALS, _CONTESTS, _MOST_CONTESTS = 256, 96, 2048
 
 
@@ -124,7 +124,7 @@ def _fit(ranker: Ranker, tables: list[Tensor], edges: Tensor) -> None:
         if len(asked):
             odds = _scores(small, asked, new) - totals.unsqueeze(1)
             loss = loss + softplus(-odds[:wins].gather(1, asked[:wins, 2:] - kept)).sum()
-            loss = loss + CONTEST * (weights @ softplus(odds[wins:])).sum()
+            loss = loss + (weights @ softplus(odds[wins:])).sum()
         loss = loss + PRIOR * sum(x.abs().square().sum() / x[0].numel() for x in shifts if x.ndim > 1)
         for shift, gradient in zip(shifts, torch.autograd.grad(loss, shifts, materialize_grads=True), strict=True):
             shift.grad = gradient

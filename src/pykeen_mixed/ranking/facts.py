@@ -61,8 +61,10 @@ class Facts:
     def _mirrors(self) -> Tensor:
         """Pairs of kinds, in order, whose twins our own split has kept together."""
         graph = self.graph
+        if "valid" not in graph.carved:
+            return self.tensor(np.empty((0, 2), np.int64))
         rows = find_mirrors(graph.train, len(graph.entities), len(graph.relations))
-        own, other, inverse = rows[np.isin(rows[:, :2], graph.valid[:, 1]).all(axis=1) & ("valid" in graph.carved)].T
+        own, other, inverse = rows[np.isin(rows[:, :2], graph.valid[:, 1]).all(axis=1)].T
         pairs = np.concatenate([np.column_stack([2 * own + side, 2 * other + (side ^ inverse)]) for side in (0, 1)])
         return self.tensor(np.unique(pairs, axis=0))
 

@@ -151,7 +151,7 @@ def _fit(model: Model, facts: Facts, seed: int, most: int) -> tuple[Reranker | N
     logger.info("Learning to re-rank from %s validation queries.", f"{len(queries):,}")
     adjacency = Adjacency.of(facts.trained)
     reach = Reach.of(adjacency)
-    rules = mine(Adjacency.of(whole.trained), reach.length, reach.budget)
+    rules = mine(adjacency if facts is whole else Adjacency.of(whole.trained), reach.length, reach.budget)
     evidence = Evidence(adjacency, facts.habits, reach, rules, unit_vectors(model))
     describe = partial(_examples, ranker := Ranker(model, keeps=True), facts, whole, evidence, held_out)
     *fields, before, behind = _all_examples(describe, queries, min(512, ranker.chunks.size))

@@ -129,10 +129,9 @@ def effects(reranker: Reranker, entity: int, kind: int) -> dict[int, dict[str, f
         return {}
     query, committee = torch.tensor([[entity, kind]]), reranker.learned.committee
     candidates, families, *_ = reranker.listing(query.to(reranker.device))
-
-    usual = {name: x[candidates >= 0].nanquantile(0.25, dim=0) for name, x in families.items() if candidates[0, 0] >= 0}
-    if not usual:
+    if candidates[0, 0] < 0:
         return {}
+    usual = {name: x[candidates >= 0].nanquantile(0.25, dim=0) for name, x in families.items()}
 
     def logits(*absent: str) -> torch.Tensor:
         blank = {name: usual[name].expand_as(families[name]) for family in absent for name in _FAMILIES[family]}
