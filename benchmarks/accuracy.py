@@ -30,7 +30,7 @@ def main(data: str, models: tuple[str, ...], seeds: int | None, epochs: int | No
 
     def mrr(model: str, seed: int, tuned: bool) -> float:
         with (
-            mock.patch("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 2**21 if tuned else 2**63),
+            mock.patch("pykeen_mixed.adapters.onednn.WORTH_FROM", 2**21 if tuned else 2**63),
             mock.patch("pykeen_mixed.training.updates.SPARSE_FROM", 2**17 if tuned else float("inf")),
         ):
             loop = {"compile": tuned, "cuda_graph": tuned}

@@ -137,7 +137,7 @@ def plain_pytorch(model: Model) -> Iterator[None]:
         return scorer.rank_side("tail", *hr_batch.unbind(dim=1))
 
     with (
-        mock.patch("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 2**63),
+        mock.patch("pykeen_mixed.adapters.onednn.WORTH_FROM", 2**63),
         mock.patch("pykeen_mixed.training.updates.SPARSE_FROM", float("inf")),
         mock.patch("pykeen_mixed.ranking.ranker.scorer_of", lambda _: None),
         mock.patch.object(model, "score_t", score_t),

@@ -84,7 +84,7 @@ def test_each_model_learns(case):
 
 @pytest.mark.parametrize("case", ["ComplEx", "TuckER", "RESCAL"])
 def test_bfloat16_follows_float32_closely_and_keeps_the_weights_in_it(case, monkeypatch):
-    monkeypatch.setattr("pykeen_mixed.scoring.matmul._ONEDNN_FROM", 0)
+    monkeypatch.setattr("pykeen_mixed.adapters.onednn.WORTH_FROM", 0)
     loops = [loop_of(make(case, TRAINING), bfloat16=rounded, optimizer="sgd") for rounded in (False, True)]
     exact, rounded = (torch.manual_seed(0) and train(loop, 3) for loop in loops)
     assert rounded != exact and rounded == pytest.approx(exact, rel=0.02)

@@ -50,6 +50,13 @@ def weight_of(table: Embedding) -> Tensor:
     return table._embeddings.weight
 
 
+def plain_weight(table: Representation, sparse: bool = False) -> Tensor | None:
+    """The trained parameter whose rows a look-up gives as they are; if ``sparse``, only one with such gradients."""
+    if type(table) is not Embedding or any(x is not None for x in (table.normalizer, table.regularizer, table.dropout)):
+        return None
+    return weight_of(table) if weight_of(table).requires_grad and table._embeddings.sparse >= sparse else None
+
+
 def shallow_copy(module: Module) -> Module:
     """A module with the same children, any of which can be replaced in the copy alone."""
     other = copy.copy(module)

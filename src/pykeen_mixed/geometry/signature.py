@@ -78,10 +78,14 @@ class ProductSpace(nn.Module):
             raise InputError(f"signature {self.signature} needs vectors of size {sum(self.sizes)}, not {x.shape[-1]}")
         return x.split(list(self.sizes), dim=-1)
 
+    def magnitudes(self) -> Tensor:
+        """|K| of each component, shape ``(c,)``. That of a flat one means nothing."""
+        return bounded_exp(self.geometry_rate * self.curvature_logits + math.log(self.initial_curvature))
+
     def components(self) -> list[Space]:
         """Each component with its present curvature."""
-        magnitudes = bounded_exp(self.geometry_rate * self.curvature_logits + math.log(self.initial_curvature))
-        return [Space(sign, size) if sign else Space(0) for sign, size in zip(self.signs, magnitudes, strict=True)]
+        parts = zip(self.signs, self.magnitudes(), strict=True)
+        return [Space(sign, size) if sign else Space(0) for sign, size in parts]
 
     def weights(self) -> Tensor:
         """The weights of the components, shape ``(c,)``."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pykeen_mixed.kernels.edges import LEAK
 from pykeen_mixed.nn.edges import Block
 from pykeen_mixed.scoring.matmul import linear
 
@@ -45,12 +46,23 @@ class AttentionLayer(nn.Module):
                 (self.relation, relations, block.relation),
             ):
                 logits = logits + (rows @ torch.einsum("ho,hoi->ih", self.logit, weight)).index_select(0, ids)
-            logits = functional.leaky_relu(logits, 0.2)
+            logits = functional.leaky_relu(logits, LEAK)
         zeros = logits.new_zeros(len(block.own), logits.shape[1])
         index = block.target.unsqueeze(1).expand_as(logits)
         largest = zeros.scatter_reduce(0, index, logits.detach(), "amax", include_self=False)
         weights = (logits - largest.index_select(0, block.target)).exp()
         return weights / zeros.index_add(0, block.target, weights).index_select(0, block.target)
+
+    def operands(self, relations: Tensor) -> tuple[Tensor, ...]:
+        """The layer as :func:`~pykeen_mixed.kernels.attention.attention_layers` takes it."""
+        heads, size, _ = self.target.shape
+        logit = self.target.new_zeros(heads, size) if self.logit is None else self.logit
+        targets, sources, kinds = (
+            torch.einsum("ho,hoi->hi", logit, x) for x in (self.target, self.source, self.relation)
+        )
+        share, own = (1 / heads, self.target.mean(dim=0)) if self.average else (1, self.target.flatten(0, 1))
+        messages = linear(relations, self.relation.flatten(0, 1)).unflatten(1, (heads, size))
+        return targets, sources, relations @ kinds.T, share * messages, share * self.source, own
 
     def forward(self, entities: Tensor, relations: Tensor, block: Block) -> Tensor:
         """New vectors of the block's targets, from those of its nodes; zero for a target without edges."""

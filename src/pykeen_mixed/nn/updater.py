@@ -17,9 +17,13 @@ from pykeen_mixed.adapters.tensors import version_of
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.geometry.signature import ProductSpace
 from pykeen_mixed.geometry.stereographic import Space
+from pykeen_mixed.kernels.attention import attention_layers
 from pykeen_mixed.nn.attention import AttentionLayer
 from pykeen_mixed.nn.edges import Block, Edges
 from pykeen_mixed.nn.representations import MappedRelations, NearIdentity, small_normal_
+
+KERNELS_FROM = 2**23
+"""Edges times dimensions from which numba's kernels repay the seconds of their first compilation."""
 
 
 class ComponentUpdater(nn.Module):
@@ -37,8 +41,12 @@ class ComponentUpdater(nn.Module):
         nn.init.zeros_(self.gate)
 
     def forward(self, space: Space, x: Tensor, relations: Tensor, mapped: Tensor, far: Block, near: Block) -> Tensor:
-        update = self.gate * self.second(self.first(x, relations, far), mapped, near)
-        kept = self.keep(x.index_select(0, far.own[near.own]))
+        update = self.second(self.first(x, relations, far), mapped, near)
+        return self.fuse(space, x.index_select(0, far.own[near.own]), update)
+
+    def fuse(self, space: Space, x: Tensor, update: Tensor) -> Tensor:
+        """From the targets' own vectors and the second layer's."""
+        kept, update = self.keep(x), self.gate * update
         if space.sign == 0:
             return kept + update
         # log(exp v) is v except past the antipode or the hyperbolic bound. Adding only the difference that the
@@ -138,25 +146,40 @@ class GraphUpdaterRepresentation(Lookup):
         """Drop the cached encoding and show hidden triples again."""
         self._hidden = self._cache = None
 
-    def _inputs(self, targets: Tensor) -> tuple[Block, Block, list[tuple[Any, ...]]]:
+    def _inputs(self, targets: Tensor) -> tuple[Block, Block, tuple[Tensor, ...]]:
         sampling = (self._hidden, self.edge_dropout, self.max_neighbours) if self.training else ()
         near = self.edges.block(targets, *sampling)
         far = self.edges.block(near.nodes, *sampling)
         relations = self.relations.base()
         if not self.edges.has_inverse_ids:  # an inverse edge translates the other way
             relations = torch.stack([relations, -relations], dim=1).flatten(0, 1)
-        vectors = self.base(far.nodes), relations, self.relations.transform(relations)
-        return (
-            far,
-            near,
-            list(zip(self.components, self.space.components(), *map(self.space.split, vectors), strict=True)),
+        return far, near, (self.base(far.nodes), relations, self.relations.transform(relations))
+
+    def _parts(self, *vectors: Tensor) -> list[tuple[Any, ...]]:
+        return list(zip(self.components, self.space.components(), *map(self.space.split, vectors), strict=True))
+
+    def _through_kernels(self, far: Block, near: Block, x: Tensor, relations: Tensor, mapped: Tensor) -> list[Tensor]:
+        parts = self._parts(relations, mapped)
+        first, second = zip(
+            *((part.first.operands(a), part.second.operands(b)) for part, _, a, b in parts), strict=True
         )
+        kept, hidden = attention_layers(x, far, first, near.own)
+        update = attention_layers(hidden, near, second, near.own[:0])[1]
+        return [part.fuse(*rest) for part, *rest in self._parts(kept, update)]
 
     def encode(self, ids: Tensor) -> Tensor:
         """The vectors of some entities, computed from their two-hop neighbourhood alone."""
         targets, positions = ids.unique(return_inverse=True)
-        far, near, parts = self._inputs(targets)
-        return nn.functional.embedding(positions, torch.cat([part(*rest, far, near) for part, *rest in parts], dim=-1))
+        far, near, vectors = self._inputs(targets)
+        if (
+            vectors[0].is_cpu
+            and vectors[0].dtype == torch.float32
+            and len(self.edges.keys) * self.shape[0] >= KERNELS_FROM
+        ):
+            parts = self._through_kernels(far, near, *vectors)
+        else:
+            parts = [part(*rest, far, near) for part, *rest in self._parts(*vectors)]
+        return nn.functional.embedding(positions, torch.cat(parts, dim=-1))
 
     @torch.no_grad()
     def attention(self, entity: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -164,7 +187,7 @@ class GraphUpdaterRepresentation(Lookup):
 
         The attention has the shape ``(m, c, 2, heads)``, for the components and the two layers.
         """
-        far, near, parts = self._inputs(torch.tensor([entity], device=self.edges.keys.device))
+        far, near, vectors = self._inputs(torch.tensor([entity], device=self.edges.keys.device))
         layers = [
             torch.stack(
                 [
@@ -173,7 +196,7 @@ class GraphUpdaterRepresentation(Lookup):
                 ],
                 dim=1,
             )
-            for part, _, x, relations, mapped in parts
+            for part, _, x, relations, mapped in self._parts(*vectors)
         ]
         return near.relation, near.nodes[near.source], torch.stack(layers, dim=1)
 

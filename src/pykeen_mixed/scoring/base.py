@@ -76,6 +76,10 @@ class Score(Interaction):
     def queries(self, h: Rows, r: Rows) -> Prepared:
         """Prepare heads with their relations."""
 
+    def grouped_queries(self, h: Rows, r: Rows, relation_ids: Tensor) -> Prepared:
+        """The same for queries ``(b, 1)``, by a score that gains from knowing which share their relation."""
+        return self.queries(h, r)
+
     def candidates(self, t: Rows) -> Prepared:
         """Prepare tails. By default their first representation is the one vector."""
         return Prepared((t[0],))

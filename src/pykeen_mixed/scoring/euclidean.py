@@ -192,10 +192,26 @@ class _TuckER(StockScore):
         scale, shift = self._running(norm)  # a single row has no statistics of its own
         return x * scale + shift
 
-    def move(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
+    def _by_relation(self, x: Tensor, r: Tensor, ids: Tensor) -> Tensor:
+        """The contraction of queries ``(b, 1)``, with one matrix for each distinct relation."""
+        ids, order = ids.sort(stable=True)
+        sizes, core = ids.unique_consecutive(return_counts=True)[1], self.original.core_tensor
+        matrices = r[order[sizes.cumsum(0) - 1], 0].expand(len(core), -1, -1).bmm(core)
+        if self.original.relation_dropout.training:
+            matrices = matrices * self.original.relation_dropout(torch.ones_like(core[:, :1])).to(matrices.dtype)
+        groups = zip(x[order, 0].to(matrices.dtype).split(sizes.tolist()), matrices.unbind(dim=1), strict=True)
+        return torch.cat([heads @ matrix for heads, matrix in groups])[order.argsort(), None].to(x.dtype)
+
+    def _moved(self, x: Tensor, contract: Callable[[Tensor], Tensor]) -> Tensor:
         stock = self.original
-        x = self._contract(stock.head_dropout(self._normalize(stock.head_batch_norm, x)), r, backwards=False)
+        x = contract(stock.head_dropout(self._normalize(stock.head_batch_norm, x)))
         return stock.head_relation_dropout(self._normalize(stock.head_relation_batch_norm, x))
+
+    def move(self, x: Tensor, r: Tensor, backwards: bool) -> Tensor:
+        return self._moved(x, lambda x: self._contract(x, r, backwards=False))
+
+    def grouped_queries(self, h: Rows, r: Rows, relation_ids: Tensor) -> Prepared:
+        return self.prepare(self._moved(h[0], lambda x: self._by_relation(x, r[0], relation_ids)))
 
     def head_queries(self, t: Rows, r: Rows) -> Prepared:
         # Under the running statistics the score is affine in the head.

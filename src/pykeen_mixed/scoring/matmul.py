@@ -6,9 +6,6 @@ from torch import Tensor
 from pykeen_mixed.adapters import onednn
 from pykeen_mixed.geometry.stereographic import dot
 
-_ONEDNN_FROM = 2**21
-"""Multiplications from which oneDNN repays its cost per call."""
-
 
 def linear(x: Tensor, y: Tensor) -> Tensor:
     """All inner products of the rows of ``x``, ``(..., d)``, with those of ``y``, ``(n, d)``; shape ``(..., n)``.
@@ -18,7 +15,7 @@ def linear(x: Tensor, y: Tensor) -> Tensor:
     dtype = x.dtype
     if torch.is_autocast_enabled(x.device.type):
         x, y = (z.to(torch.get_autocast_dtype(x.device.type)) for z in (x, y))
-    if x.is_cpu and x.numel() * len(y) >= _ONEDNN_FROM:
+    if x.is_cpu and x.numel() * len(y) >= onednn.WORTH_FROM:
         return onednn.linear(x.reshape(-1, x.shape[-1]), y).view(*x.shape[:-1], -1).to(dtype)
     return (x @ y.T).to(dtype)
 

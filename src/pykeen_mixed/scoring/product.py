@@ -55,19 +55,20 @@ class ProductManifoldInteraction(Score):
     def _components(self, *vectors: Tensor) -> Iterator[tuple[Any, ...]]:
         return zip(self.space.components(), *map(self.space.split, vectors), strict=True)
 
-    def _weights(self) -> Tensor:
+    def weights(self) -> Tensor:
+        """The factors ``(c,)`` of the squared distances."""
         return self.space.weights() / (8 if self.origin_biases else 1)
 
     def _transform(self, stretch: Tensor, x: Tensor, transposed: bool = False) -> Tensor:
         return multiply(stretch, x, conjugate=transposed) if self.rotations else stretch * x
 
-    def _moves_tail(self, space: Space) -> bool:
-        # In a flat component, moving the head the other way is the same and takes one product instead of two.
-        return not self.rotations and space.sign != 0
+    def moves_tail(self, sign: int) -> bool:
+        """In a flat component, moving the head the other way is the same and takes one product instead of two."""
+        return not self.rotations and sign != 0
 
     def _with_bias(self, parts: list[Prepared], bias: Tensor, heights: list[Tensor]) -> Prepared:
         if self.origin_biases:
-            for space, weight, height in zip(self.space.components(), self._weights(), heights, strict=False):
+            for space, weight, height in zip(self.space.components(), self.weights(), heights, strict=False):
                 bias = bias + weight * space.squared_distance(height)
         vectors, scalars = join(parts)
         return Prepared(vectors, (scalars, bias))
@@ -77,7 +78,7 @@ class ProductManifoldInteraction(Score):
         for space, head, stretch, translation in self._components(h[0], *r):
             x = space.exp(self._transform(stretch, head)).ambient
             heights.append(x.height)
-            if self._moves_tail(space):
+            if self.moves_tail(space.sign):
                 shift = space.exp(translation).ambient
                 gap = space.gap(dot(x.vector, shift.vector), x.height, shift.height)
                 cosines = space.cos(x.height), space.cos(shift.height)
@@ -91,14 +92,14 @@ class ProductManifoldInteraction(Score):
         parts = []
         for space, tail in self._components(t[0]):
             point = space.exp(tail)
-            if self._moves_tail(space):
+            if self.moves_tail(space.sign):
                 parts.append(Prepared((point.chord, point.chord), (point.height, point.half_cos)))
             else:
                 parts.append(Prepared((point.ambient.vector,), (point.height,)))
         return self._with_bias(parts, t[1], [part.scalars[0] for part in parts])
 
     def _tail_distance(self, space: Space, products: Any, query: Any, candidate: Any) -> Tensor:
-        if not self._moves_tail(space):
+        if not self.moves_tail(space.sign):
             return space.squared_distance(space.gap(products[0], query[0], candidate[0]))
         (with_head, with_shift), (gap, head_cos, shift_cos), (height, half_cos) = products, query, candidate
         # The gap between x and t ⊕ r, with Space.add and Space.gap multiplied out.
@@ -106,7 +107,7 @@ class ProductManifoldInteraction(Score):
         return space.squared_distance(gap + (0.5 * space.curvature) * with_head * with_shift)
 
     def _summands(self, distance: Callable[..., Tensor], products: Any, queries: Any, candidates: Any) -> Any:
-        parts = zip(self.space.components(), -self._weights(), products, queries[0], candidates[0], strict=True)
+        parts = zip(self.space.components(), -self.weights(), products, queries[0], candidates[0], strict=True)
         return (weight * distance(space, *arguments) for space, weight, *arguments in parts)
 
     def combine(self, products: Any, queries: Any, candidates: Any) -> Tensor:

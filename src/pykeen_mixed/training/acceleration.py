@@ -14,7 +14,13 @@ logger = logging.getLogger(__name__)
 
 _SCORES_TO_COMPILE = 1.5e9
 _STEPS_TO_COMPILE = {"cpu": 20_000, "cuda": 5_000}
+_SCORES_FOR_KERNELS, _STEPS_FOR_KERNELS = 5e7, 700
 _WARM_UP_STEPS = 3
+
+
+def worth_kernels(steps: int, scores: int) -> bool:
+    """Whether a job on a CPU would take longer than numba does to compile the kernels, which it does only once."""
+    return steps >= _STEPS_FOR_KERNELS or scores >= _SCORES_FOR_KERNELS
 
 
 def worth_compiling(device: torch.device, steps: int, scores: int) -> bool:

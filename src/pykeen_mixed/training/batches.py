@@ -45,6 +45,7 @@ class Batches:
         self.index = EdgeIndex(triples, model.num_entities, model.num_real_relations) if labels else None
         if self.index is not None and self.has_inverse_ids:
             self.triples = self.index.groups()[0]
+        self.has_labels = labels
         self.team = team()
         self.batch_size = -(-min(batch_size, len(self.triples)) // self.team.size)
         """Of this process."""
@@ -52,6 +53,10 @@ class Batches:
 
     def __len__(self) -> int:
         return -(-len(self.triples) // (self.batch_size * self.team.size))
+
+    def work(self, epochs: int) -> tuple[int, int]:
+        """The steps of so many epochs, and their scores."""
+        return epochs * len(self), epochs * len(self) * self.batch_size * self.scores_per_query
 
     def __iter__(self) -> Iterator[Batch]:
         device, shape = self.triples.device, (len(self), self.team.size)
@@ -61,7 +66,9 @@ class Batches:
         if self.negatives is not None:
             negatives = torch.randint(self.num_entities, (*shape, self.negatives), device=device)
             return map(Batch, triples, negatives[:, self.team.rank])
-        return map(Batch, triples) if self.index is None else self._labelled(triples, self.index)
+        return (
+            self._labelled(triples, self.index) if self.index is not None and self.has_labels else map(Batch, triples)
+        )
 
     def _labelled(self, triples: Tensor, index: EdgeIndex) -> Iterator[Batch]:
         sides = (

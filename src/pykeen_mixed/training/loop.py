@@ -21,13 +21,15 @@ from torch import Tensor
 from pykeen_mixed.adapters.compiler import Compiled
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.memory import Chunks
-from pykeen_mixed.models.scorer import scorer_of
+from pykeen_mixed.models.scorer import Scorer, scorer_of
 from pykeen_mixed.team import team
-from pykeen_mixed.training.acceleration import ReplayedStep, worth_compiling
+from pykeen_mixed.training.acceleration import ReplayedStep, worth_compiling, worth_kernels
 from pykeen_mixed.training.batches import Batch, Batches
 from pykeen_mixed.training.epochs import Epoch, EpochLoop
 from pykeen_mixed.training.exchange import GradientExchange, follow_leader
+from pykeen_mixed.training.linear_step import LinearStep
 from pykeen_mixed.training.objective import Objective
+from pykeen_mixed.training.product_step import ProductStep
 from pykeen_mixed.training.step import Step
 from pykeen_mixed.training.updates import RowUpdates, prefer_fused, sparse_gradients
 
@@ -119,13 +121,19 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         labels = self.negatives is None and not isinstance(self.loss, CrossEntropyLoss)
         return Batches(triples_factory.mapped_triples, self.model, batch_size, self.negatives, labels)
 
-    def _plain_step(self, batches: Batches, chunk: int | None, label_smoothing: float, compiled: bool = False) -> Step:
+    @property
+    def _scorer(self) -> Scorer:
         scorer = scorer_of(self.model)
         assert scorer is not None
-        if chunk is not None and chunk < 1:
-            raise InputError(f"sub_batch_size must be at least 1, not {chunk}")
-        objective = Objective(
-            score=scorer.score,
+        return scorer
+
+    @property
+    def _regularizers(self) -> list[Regularizer]:
+        return [module for module in self.model.modules() if isinstance(module, Regularizer)]
+
+    def _objective(self, label_smoothing: float) -> Objective:
+        return Objective(
+            score=self._scorer.score,
             loss=self.loss,
             sides=(LABEL_TAIL,) if self.model.use_inverse_triples else (LABEL_TAIL, LABEL_HEAD),
             sampled=self.negatives is not None,
@@ -135,33 +143,58 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
             relation_prediction=self.relation_prediction,
             bfloat16=self.bfloat16,
         )
+
+    def _plain_step(self, batches: Batches, chunk: int | None, label_smoothing: float, compiled: bool = False) -> Step:
+        scorer, objective = self._scorer, self._objective(label_smoothing)
+        if chunk is not None and chunk < 1:
+            raise InputError(f"sub_batch_size must be at least 1, not {chunk}")
         parts = math.ceil(
             batches.batch_size * batches.scores_per_query * len(scorer.entity_tables) ** 2 / _SCORES_AT_ONCE
         )
         return Step(
             scorer=scorer,
             objective=partial(Compiled(Objective.with_gradients), objective) if compiled else objective.with_gradients,
-            regularizers=[module for module in self.model.modules() if isinstance(module, Regularizer)],
+            regularizers=self._regularizers,
             predicts_relations=bool(self.relation_prediction),
             averages=self.loss.reduction == "mean",
             chunks=Chunks(chunk or math.ceil(batches.batch_size / parts)),
         )
 
+    def _has_fixed_shapes(self) -> bool:
+        """Without a head form, a batch is grouped by relation, which gives shapes that depend on the data."""
+        return self.model.use_inverse_triples or self._scorer.score.head_form() is not None
+
+    def _uses_kernels(self, batches: Batches, epochs: int) -> bool:
+        can = self.device.type == "cpu" and all(x.dtype == torch.float32 for x in self.model.parameters())
+        return can and (worth_kernels(*batches.work(epochs)) if self.compile is None else self.compile)
+
+    def _gradients(
+        self, batches: Batches, epochs: int, chunk: int | None, label_smoothing: float
+    ) -> Callable[[Batch], Tensor]:
+        """The quickest step for this job."""
+        eager, both = (
+            self._plain_step(batches, chunk, label_smoothing),
+            (self._scorer, self._objective(label_smoothing)),
+        )
+        if self._uses_kernels(batches, epochs) and not eager.regularizers:
+            if ProductStep.takes(*both):
+                return ProductStep(*both)
+            if chunk is None and LinearStep.takes(*both):
+                batches.has_labels = False
+                return LinearStep(*both, batches.index)
+        compiles = worth_compiling(self.device, *batches.work(epochs)) if self.compile is None else self.compile
+        if not (compiles and self._has_fixed_shapes()):
+            return eager
+        logger.info("Compiling the training step, which can take a minute the first time.")
+        return self._plain_step(batches, chunk, label_smoothing, compiled=True)
+
     def _training_step(
         self, batches: Batches, epochs: int, chunk: int | None, label_smoothing: float, sparse: bool
     ) -> Callable[[Batch], Tensor]:
-        scorer = scorer_of(self.model)
-        assert scorer is not None
-        # Grouping a batch by relation gives shapes that depend on the data.
-        fixed_shapes = self.model.use_inverse_triples or scorer.score.head_form() is not None
-        steps = epochs * len(batches)
-        long_job = worth_compiling(self.device, steps, steps * batches.batch_size * batches.scores_per_query)
-        compiled = fixed_shapes and (long_job if self.compile is None else self.compile)
-        if compiled:
-            logger.info("Compiling the training step, which can take a minute the first time.")
-        gradients = self._plain_step(batches, chunk, label_smoothing, compiled)
-        update_rows = RowUpdates(self.optimizer, sparse)
-        exchange = GradientExchange(team(), self.model.parameters(), gradients.averages) if team().size > 1 else None
+        scorer, gradients = self._scorer, self._gradients(batches, epochs, chunk, label_smoothing)
+        update_rows = RowUpdates(self.optimizer, sparse, self._uses_kernels(batches, epochs))
+        averages = self.loss.reduction == "mean"
+        exchange = GradientExchange(team(), self.model.parameters(), averages) if team().size > 1 else None
 
         def step(batch: Batch) -> Tensor:
             loss = gradients(batch) if exchange is None else exchange(gradients(batch))
@@ -170,8 +203,9 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
 
         # A constrainer or a regulariser replaces its tensors at each step, and a graph would keep the old ones.
         tables = (*scorer.entity_tables, *scorer.relation_tables)
-        plain = not gradients.regularizers and all(type(x) is Embedding and x.constrainer is None for x in tables)
-        replays = self.cuda_graph and self.device.type == "cuda" and fixed_shapes and plain and exchange is None
+        plain = not self._regularizers and all(type(x) is Embedding and x.constrainer is None for x in tables)
+        plain &= self._has_fixed_shapes()
+        replays = self.cuda_graph and self.device.type == "cuda" and plain and exchange is None
         run = ReplayedStep(step, self.optimizer) if replays else step
 
         def at_present_rates(batch: Batch) -> Tensor:

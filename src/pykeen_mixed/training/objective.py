@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pykeen_mixed.geometry.numerics import root
+from pykeen_mixed.kernels.losses import Terms
 from pykeen_mixed.models.scorer import add_self_loops
 from pykeen_mixed.scoring.base import Rows, Score
 from pykeen_mixed.scoring.matmul import linear
@@ -53,21 +54,39 @@ class Objective:
     relation_prediction: float
     bfloat16: bool = False
 
+    def precision(self, device: str) -> torch.autocast:
+        """The context for a forward pass."""
+        return torch.autocast(device, torch.bfloat16, self.bfloat16, cache_enabled=False)
+
+    def terms(self, queries: int, candidates: int) -> Terms:
+        """A cross-entropy or a binary one as the kernels take it, for queries with so many candidates each."""
+        loss, smoothing, is_mean = self.loss, float(self.label_smoothing), self.loss.reduction == "mean"
+        if isinstance(loss, CrossEntropyLoss):
+            floor = smoothing / candidates
+            return Terms(True, 1 / queries if is_mean else 1.0, 1 - smoothing + floor, floor, 1.0)
+        weight, floor = getattr(loss, "pos_weight", None), smoothing / max(1, self.num_entities - 1)
+        scale = 1 / (queries * candidates) if is_mean else 1.0
+        return Terms(False, scale, 1 - smoothing, floor, 1.0 if weight is None else float(weight))
+
     def with_gradients(self, queries: Queries, shared: Shared, inputs: list[Tensor]) -> Gradients:
         """The loss and its gradients. Compiled as one graph, both come from a single pass over the scores."""
-        with torch.autocast(queries.triples.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+        with self.precision(queries.triples.device.type):
             loss = self(queries, shared)
         return loss.detach(), torch.autograd.grad(loss, inputs, allow_unused=True) if inputs else ()
 
     def __call__(self, queries: Queries, shared: Shared) -> Tensor:
         losses = [self._side(side, queries, shared) for side in self.sides]
-        total = sum(losses[1:], losses[0]) / len(losses)
+        return sum(losses[1:], losses[0]) / len(losses) + self.penalty(queries, shared.all_relations)
+
+    def penalty(self, queries: Queries, all_relations: Tensor | None) -> Tensor:
+        """N3 and relation prediction."""
+        total = queries.heads[0].new_zeros(())
         rows = len(queries.triples) if self.loss.reduction == "mean" else 1
         if self.n3:
             factors = self.score.factors(queries.heads, queries.relations, queries.tails)
             total = total + self.n3 / rows * sum((x * root(x)).sum() for x in factors)
-        if shared.all_relations is not None:
-            logits = linear(self.score.relation_queries(queries.heads, queries.tails).squeeze(1), shared.all_relations)
+        if all_relations is not None:
+            logits = linear(self.score.relation_queries(queries.heads, queries.tails).squeeze(1), all_relations)
             entropy = functional.cross_entropy(logits, queries.triples[:, 1], reduction="sum")
             total = total + self.relation_prediction / rows * entropy
         return total

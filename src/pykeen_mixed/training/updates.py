@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adagrad, Adam, AdamW, Optimizer
 
+from pykeen_mixed.adapters.openmp import shares, side_by_side
 from pykeen_mixed.adapters.tensors import sparse_rows
+from pykeen_mixed.kernels.adagrad import update_rows
 
 SPARSE_FROM = 2**17
 """Numbers in a table from which updating its touched rows is quicker than updating all."""
@@ -43,10 +45,12 @@ class RowUpdates:
     """Applies sparse gradients at once under Adagrad or SGD, which leave a row without gradient as it is.
 
     Any other optimiser or setting moves every row, so there the gradients are made dense for its own step.
+
+    :param kernels: use numba's, for weights in float32 on a CPU.
     """
 
-    def __init__(self, optimizer: Optimizer, enabled: bool) -> None:
-        self.optimizer = optimizer
+    def __init__(self, optimizer: Optimizer, enabled: bool, kernels: bool = False) -> None:
+        self.optimizer, self.kernels = optimizer, kernels
         self.exact = (
             enabled
             and type(optimizer) in (Adagrad, SGD)
@@ -83,10 +87,16 @@ class RowUpdates:
                     self._adagrad(weight, ids, grads, step, group["eps"])
 
     def _adagrad(self, weight: Tensor, ids: Tensor, grads: Tensor, step: Tensor, eps: float) -> None:
-        # One copy of a repeated id collects the gradients of all, and the others add zero. Unlike a sort and a
-        # merge, this keeps every shape fixed.
         if len(weight) not in self._slots:
             self._slots[len(weight)] = ids.new_empty(len(weight))
+        if self.kernels:
+            tensors = weight, self.optimizer.state[weight]["sum"], ids, grads.contiguous(), self._slots[len(weight)]
+            arrays, parts = [x.detach().numpy() for x in tensors], shares(grads.numel(), 2**16)
+            side_by_side(lambda x: update_rows(*arrays, float(step), eps, parts.index(x), len(parts)), parts)
+            torch.autograd.graph.increment_version(weight)
+            return
+        # One copy of a repeated id collects the gradients of all, and the others add zero. Unlike a sort and a
+        # merge, this keeps every shape fixed.
         slots = self._slots[len(weight)].scatter_(0, ids, torch.arange(len(ids), device=ids.device))
         grads = torch.zeros_like(grads).index_add_(0, slots[ids], grads)
         sums = self.optimizer.state[weight]["sum"].index_add_(0, ids, grads.square())
