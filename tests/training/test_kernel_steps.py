@@ -132,3 +132,18 @@ def test_the_updaters_kernels_have_torchs_gradients(cls, heads, threads, monkeyp
     monkeypatch.setattr("pykeen_mixed.kernels.attention._TILE", 7)
     options = {"signature": "H8 S5 E7", "num_heads": heads, "edge_dropout": 0.8, "max_neighbours": 9}
     assert_agree(*both_steps("sampled logistic", 0.1, cls, batch=4, threads=threads, **options))
+
+
+@pytest.mark.parametrize("rotations", [False, True])
+def test_a_large_tile_is_ranked_by_the_kernel_with_torchs_scores(rotations):
+    training = CoreTriplesFactory(torch.zeros(1, 3, dtype=torch.long), 1024, 2, True)
+    model = MuRMPAutoKT(
+        triples_factory=training, embedding_dim=7, rotations=rotations, origin_biases=True, random_seed=0
+    )
+    for x in model.parameters():
+        x.data.normal_(std=0.2)
+    queries = torch.stack([torch.arange(130), torch.arange(130) % 4], dim=1)
+    with torch.no_grad():
+        scores, in_torch = model.score_t(queries), torch.cat([model.score_t(x) for x in queries.split(65)])
+        assert not torch.equal(scores, in_torch)
+        assert (scores - model.double().score_t(queries)).abs().max() < 1e-4

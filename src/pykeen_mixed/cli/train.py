@@ -28,6 +28,7 @@ from pykeen_mixed.errors import InputError
 @click.option(
     "--preset", metavar="NAME", help="Settings to use instead of the recommended ones: see `pykeen-mixed presets`."
 )
+@click.option("--quick", is_flag=True, help="Smaller vectors and fewer epochs, for a first answer soon.")
 @click.option("--model", help="One of our models, or of PyKEEN's: see `pykeen ls models`.  [default: M2GNN]")
 @click.option("--dim", type=click.IntRange(min=1), help="The embedding dimension; of each component, in a product.")
 @click.option("--epochs", type=click.IntRange(min=1), help="The most epochs of each stage.")
@@ -106,7 +107,7 @@ def _as_arguments(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
         **options,
         "rerank": rerank,
         "model_kwargs": {"embedding_dim": dim} if dim else None,
-        "refit": options["refit"] or None,
+        **{flag: options[flag] or None for flag in ("quick", "refit")},
     }, first
 
 

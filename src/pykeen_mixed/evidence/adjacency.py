@@ -4,13 +4,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 
 from pykeen_mixed.graph.edges import EdgeIndex
+from pykeen_mixed.kernels import kernel
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 GRADES = 4
 """Grades to a doubling of a group's size."""
 

@@ -8,7 +8,7 @@ import torch
 
 from pykeen_mixed.evidence.adjacency import Adjacency, in_threads
 from pykeen_mixed.evidence.neighbours import LIKENESS_FEATURES, SHARED_FEATURES, likeness, shared_edges, surroundings
-from pykeen_mixed.evidence.paths import LINK_FEATURES, PATH_FEATURES, list_with_paths
+from pykeen_mixed.evidence.paths import LINK_FEATURES, PATH_FEATURES, list_with_paths, scratch_for
 from pykeen_mixed.evidence.regression import MOST_ENTITIES, Regression
 from pykeen_mixed.evidence.rules import Rules
 from pykeen_mixed.evidence.walks import Walk
@@ -68,8 +68,11 @@ class Evidence:
         found = {"paths": blank(len(PATH_FEATURES)), "links": blank(len(LINK_FEATURES))}
         asked = np.column_stack([queries, answers, rows])
         quotas = np.ceil(np.multiply(_QUOTAS, reach.candidates)).astype(np.int64)
-        walking = Walk.within(reach.length, reach.budget), rules.table, rules.confidences
-        list_with_paths(graph, asked, scores, self.habits.roles(kinds), quotas, *walking, lists, *found.values())
+        room = Walk.within(reach.length, reach.budget)
+        walking, scratch = (room, rules.table, rules.confidences), scratch_for(scores.shape[1], room)
+        list_with_paths(
+            graph, asked, scores, self.habits.roles(kinds), quotas, *walking, lists, *found.values(), scratch
+        )
         candidates = np.where(lists < 0, entity, lists)
         askers, together = graph.find(candidates, kind ^ 1), np.zeros(len(graph.kinds), np.int32)
         for side, pair in (("entity", (entity, askers)), ("candidate", (candidates, answers))):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pykeen_mixed.evidence.adjacency import Adjacency, kernel, stride
+from pykeen_mixed.evidence.adjacency import Adjacency, stride
+from pykeen_mixed.kernels import kernel
 
 SHARED_FEATURES = ("best", "second best", "summed", "mean", "cosine", "lift", "share of the group", "share of edges")
 LIKENESS_FEATURES = ("best", "second best", "mean")

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from pykeen_mixed.evidence.adjacency import Adjacency, kernel
+from pykeen_mixed.evidence.adjacency import Adjacency
 from pykeen_mixed.evidence.rules import CONFIDENCES, Table, slot
 from pykeen_mixed.evidence.walks import CHANCES, Walk, walk
 from pykeen_mixed.graph.habits import TAKEN
+from pykeen_mixed.kernels import helper, kernel
 
 _EACH, _LENGTHS = len(CONFIDENCES), 5
 STRENGTH = CONFIDENCES.index("answered")
@@ -18,7 +19,7 @@ PATH_FEATURES = (
 LINK_FEATURES = (*(f"chances of length {n + 1}" for n in range(_LENGTHS)), "nearness", "paths")
 
 
-@kernel
+@helper
 def _take(
     values: np.ndarray,
     ids: np.ndarray,
@@ -45,6 +46,12 @@ def _take(
     return end
 
 
+def scratch_for(entities: int, room: Walk) -> tuple[np.ndarray, ...]:
+    """What :func:`list_with_paths` works in."""
+    blank = np.zeros(entities, np.float32), np.empty(entities, np.int64), np.empty_like(room.codes)
+    return np.arange(entities), np.full(entities, -1), *blank
+
+
 @kernel
 def list_with_paths(
     graph: Adjacency,
@@ -58,6 +65,7 @@ def list_with_paths(
     lists: np.ndarray,
     paths: np.ndarray,
     links: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
     """Fill the ``lists`` of queries, and the features of their candidates.
 
@@ -65,9 +73,7 @@ def list_with_paths(
     :param quotas: where these parts of a list end: the best by the vectors, the best vacant ones, the same two by
         paths, and the next by the vectors.
     """
-    total = scores.shape[1]
-    everyone, places, support = np.arange(total), np.full(total, -1), np.zeros(total, np.float32)
-    reached, rules = np.empty(total, np.int64), np.empty(len(room.codes), np.int64)
+    everyone, places, support, reached, rules = scratch
     for q in range(len(queries)):
         kind, known, role, row = queries[q, 1], queries[q, 2], roles[queries[q, 3]], lists[q]
         bundles, count, end = walk(graph, queries[q, 0], room), 0, 0

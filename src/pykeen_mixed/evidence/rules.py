@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykeen_mixed.evidence.adjacency import Adjacency, in_threads, kernel
+from pykeen_mixed.evidence.adjacency import Adjacency, in_threads
 from pykeen_mixed.evidence.walks import CHANCES, Walk, reversed_codes, walk
+from pykeen_mixed.kernels import kernel
 
 CONFIDENCES = ("plain", "answered", "wanted", "walk", "answered walk", "wanted walk")
 """A rule's share of paths that end on an answer: among all, among those from an entity that has an answer, and among

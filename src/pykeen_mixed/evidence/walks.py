@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pykeen_mixed.evidence.adjacency import GRADES, Adjacency, kernel, stride
+from pykeen_mixed.evidence.adjacency import GRADES, Adjacency, stride
+from pykeen_mixed.kernels import helper, kernel
 
 _WIDEST = 24 * GRADES
 CHANCES = np.exp2(-np.arange(_WIDEST + 1, dtype=np.float32) / GRADES)
@@ -61,7 +62,7 @@ def reversed_codes(codes: np.ndarray, num_kinds: int) -> np.ndarray:
     return result
 
 
-@kernel
+@helper
 def _affordable(costs: np.ndarray, budget: int) -> int:
     """The highest grade up to which the costs fit the budget, and at least the lowest that has any. Clears them."""
     total, highest = 0, 0

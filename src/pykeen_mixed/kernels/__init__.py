@@ -1,4 +1,4 @@
-"""The inner loops of a training step on a CPU, in numba. Tests hold them to the values and gradients of torch's."""
+"""The inner loops of training and ranking on a CPU, in numba. Tests hold them to torch's values and gradients."""
 
 from collections.abc import Callable
 from typing import Any

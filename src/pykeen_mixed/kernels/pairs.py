@@ -25,7 +25,8 @@ class Pairs(NamedTuple):
     products: ndarray
     """``(b, n)``, or ``(2b, n)`` if the tail is moved. The backward pass leaves their gradients here."""
     slopes: ndarray
-    """``(b, n)``: the derivatives of the squared distances in the gaps. A flat component has none."""
+    """``(b, n)``: the derivatives of the squared distances in the gaps. A flat component has none, and ranking
+    overwrites one row."""
     row: ndarray
     """``(n,)``, to work in."""
     stride: int
@@ -65,7 +66,7 @@ def subtract_distances(scores: ndarray, pairs: Pairs, scalars: ndarray, radii: R
         if not part.sign:
             add(row, float32(-2 * part.weight), gaps)
             continue
-        slopes = pairs.slopes[i]
+        slopes = pairs.slopes[i % len(pairs.slopes)]
         if part.sign < 0:
             for j in range(len(row)):
                 haversine, squared = _haversine(gaps[j], magnitude, -ONE)

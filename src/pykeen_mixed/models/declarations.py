@@ -43,8 +43,8 @@ class Stage:
     weigh: Callable[[float], None] | None = None
     """Sets the part's weight in the whole, which validation chooses."""
 
-    def affordable_epochs(self, first_epochs: int, batch_size: int, candidates: int) -> int | None:
-        """The most epochs that cost no more than the first stage did, if this stage has such a limit."""
+    def step_cost(self, batch_size: int, candidates: int) -> float | None:
+        """What a step costs, in scores of the first stage, if this stage has to earn its time."""
         return None
 
     @contextmanager
@@ -77,7 +77,7 @@ class Declarations:
     @classmethod
     def options_for_base(cls, base: ERModel) -> dict[str, Any]:
         """The options that make room for a pretrained base."""
-        raise InputError("only MIG-TF, MIG-TF-QR and MixedSum take a pretrained base")
+        raise InputError("only M2GNN, M2GCN, MIG-TF, MIG-TF-QR and MixedSum take a pretrained base")
 
     def load_base(self, trained: ERModel) -> None:
         """Copy the weights of a pretrained base."""

@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 
 from class_resolver import HintOrType
 from pykeen.losses import Loss
+from pykeen.models import ERModel
 from pykeen.nn import Representation
 from pykeen.triples import CoreTriplesFactory
 
+from pykeen_mixed.errors import InputError
 from pykeen_mixed.geometry.signature import ProductSpace
 from pykeen_mixed.models.declarations import Stage
-from pykeen_mixed.models.product import MuRMPAutoKT
+from pykeen_mixed.models.product import MuRMP, MuRMPAutoKT
 from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
 
 
@@ -19,15 +21,14 @@ from pykeen_mixed.nn.updater import GraphUpdaterRepresentation
 class _UpdaterStage(Stage):
     updater: GraphUpdaterRepresentation
 
-    def affordable_epochs(self, first_epochs: int, batch_size: int, candidates: int) -> int:
+    def step_cost(self, batch_size: int, candidates: int) -> float:
         updater, entities = self.updater, self.model.num_entities
         near = min(entities, 2 * batch_size + candidates)
         degree = updater.edges.starts.diff().clamp_max(updater.max_neighbours or entities).float().mean().item()
         far = min(entities, near * (1 + degree))
-        # In units of one score, fitted to step times on a CPU: a layer costs about 40 an edge and 150 an entity.
+        # Fitted to step times on a CPU: a layer costs about 40 scores an edge and 150 an entity.
         encoding = 40 * degree * (far + 4 * near) + 150 * (min(entities, far * (1 + degree)) + 4 * far)
-        is_short = len(updater.edges.keys) <= 100 * batch_size  # one such epoch is always affordable
-        return max(int(is_short), int(first_epochs / (1.5 + encoding / (batch_size * candidates))))
+        return 1.5 * batch_size * candidates + encoding
 
 
 class M2GNN(MuRMPAutoKT):
@@ -101,9 +102,18 @@ class M2GNN(MuRMPAutoKT):
     def staged(self, second_stage: str) -> list[Stage]:
         updated = self.without_updater() if second_stage == "control" else self
         return [
-            Stage("embeddings", self.without_updater()),
+            Stage("embeddings", self.without_updater(), is_base=True),
             _UpdaterStage("updater", updated, refines=True, updater=self.updater),
         ]
+
+    @classmethod
+    def options_for_base(cls, base: ERModel) -> dict[str, Any]:
+        if not isinstance(base, MuRMP) or isinstance(base, M2GNN):
+            raise InputError(f"the pretrained model of {cls.__name__} must be MuRMP or one of its variants")
+        return {"signature": base.default_signature} | {name: x for name, x in base.options.items() if x is not None}
+
+    def load_base(self, trained: ERModel) -> None:
+        self.without_updater().load_state_dict(trained.state_dict(), strict=False)
 
     def without_updater(self) -> Self:
         """The embeddings alone, sharing their parameters with this model."""

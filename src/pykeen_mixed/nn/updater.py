@@ -22,7 +22,7 @@ from pykeen_mixed.nn.attention import AttentionLayer
 from pykeen_mixed.nn.edges import Block, Edges
 from pykeen_mixed.nn.representations import MappedRelations, NearIdentity, small_normal_
 
-KERNELS_FROM = 2**23
+KERNELS_FROM = 2**25
 """Edges times dimensions from which numba's kernels repay the seconds of their first compilation."""
 
 
@@ -169,6 +169,8 @@ class GraphUpdaterRepresentation(Lookup):
 
     def encode(self, ids: Tensor) -> Tensor:
         """The vectors of some entities, computed from their two-hop neighbourhood alone."""
+        if not torch.is_grad_enabled() and not any(x.gate or x.keep.change.any() for x in self.components):
+            return self.base(ids)  # as it began
         targets, positions = ids.unique(return_inverse=True)
         far, near, vectors = self._inputs(targets)
         if (

@@ -32,7 +32,8 @@ from pykeen_mixed.wording import count
 logger = logging.getLogger(__name__)
 
 CALIBRATED_UP_TO = 250_000
-"""Entities. Calibration scores thousands of queries against all, so beyond this it waits until a question needs it."""
+"""Entities. Calibration scores thousands of queries against all, so beyond this, and in a quick run, it waits until
+a question needs it."""
 
 
 def result_of(trainer: Trainer, reranker: Reranker | None = None, evaluate: bool = False) -> MixedResult:
@@ -133,6 +134,6 @@ def carry_out(trainer: Trainer, checkpoints: Checkpoints, negatives: Any = None)
     result = finished(evaluate=True)
     amend(folder, summary=result.summary)
     (folder / CHECKPOINT).unlink(missing_ok=True)
-    if len(graph.entities) <= CALIBRATED_UP_TO:
+    if len(graph.entities) <= CALIBRATED_UP_TO and not recipe.quick:
         amend(folder, calibration=calibrate())
     return result

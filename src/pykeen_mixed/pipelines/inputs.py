@@ -94,7 +94,9 @@ def _pretrained_base(pretrained: Any, graph: Graph) -> ERModel:
         else (getattr(pretrained, name, None) for name in ("model", "training"))
     )
     if not isinstance(model, ERModel) or not isinstance(training, CoreTriplesFactory):
-        raise InputError("pretrained must be a pipeline result, or a pair of a model and its training triples factory")
+        raise InputError(
+            "pretrained must be a pipeline result, a loaded run, or a model paired with its training factory"
+        )
     theirs = from_factories(training)
     for kind, ours, other in (
         ("entity", graph.entities, theirs.entities),

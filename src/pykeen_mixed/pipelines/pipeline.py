@@ -17,11 +17,13 @@ def pipeline(*, negatives: Any = None, **arguments: Any) -> MixedResult:
     a file, a folder or a data frame; ``epochs`` caps each stage. These arguments are ours:
 
     :param preset: the name of a preset, whose settings replace the recommended ones.
+    :param quick: recommend smaller vectors and fewer epochs, and leave out the updater's stage.
     :param stages: settings for one stage alone, under ``"embeddings"``, ``"updater"``, ``"base"`` or ``"curved"``.
     :param second_stage: for a sum, ``"apart"`` trains the curved term alone and takes its weight from validation, and
         ``"poster"`` trains it beside the frozen base. ``"together"`` trains any model in one stage, and
         ``"control"`` runs the updater's stage without the updater.
-    :param pretrained: for a sum, the base: a pipeline result, or a model and its training triples factory.
+    :param pretrained: the base of a sum, or the embeddings of M2GNN, in place of the first stage: a pipeline result,
+        a loaded run, or a model and its training triples factory.
     :param warm_start: an earlier run, as its folder, loaded, or a pipeline result, whose weights are carried over.
     :param refit: afterwards train on all splits, with the epochs and weights that validation chose. The result has
         that model, and the metrics of the first.

@@ -1,5 +1,6 @@
 """The loop, stopper and callback of one stage."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +10,21 @@ from pykeen.stoppers import EarlyStopper, Stopper
 from pykeen.trackers import ResultTracker
 from pykeen.training.callbacks import TrainingCallback
 
-from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.models.declarations import Stage, declared
 from pykeen_mixed.pipelines.experiment import Experiment, make
 from pykeen_mixed.pipelines.result import StageResult
 from pykeen_mixed.recipes.names import class_of
 from pykeen_mixed.recipes.recipe import Choice, StageRecipe
+from pykeen_mixed.recipes.resolving import is_fused
 from pykeen_mixed.training.epochs import EpochLoop
 from pykeen_mixed.training.stock import with_our_epochs
 from pykeen_mixed.training.stopper import ValidationStopper
+
+_TRIAL, _FEWEST_STEPS = 0.1, 3
+_TRIFLE = 3e7
+"""Scores that take about half a second."""
+_LEAST_GAIN = 0.003
+"""Of the validation MRR so far."""
 
 
 class _Named(ResultTracker):
@@ -50,6 +58,27 @@ def loop_for(experiment: Experiment, stage: StageRecipe, model: Model, training:
         lr_scheduler=schedule,
         result_tracker=_tracker_for(experiment, stage) if training is None else None,
         **stage.training_loop.kwargs | {name: x for name, x in sampling.items() if x},
+    )
+
+
+def on_trial(experiment: Experiment, recipe: StageRecipe, stage: Stage, first: StageRecipe) -> StageRecipe:
+    """A costly second stage gets a tenth of the first one's work, and another for each gain on validation."""
+    training, candidates = experiment.training, stage.model.num_entities
+    if first.training_loop.options.get("candidates") != "all":
+        candidates = first.negative_sampler.options.get("num_negs_per_pos", 500)
+    queries = training.num_triples * (1 + training.create_inverse_triples)
+    size = min(queries, recipe.training_kwargs.get("batch_size") or 256)
+    if (cost := stage.step_cost(size, candidates)) is None or not is_fused(recipe.training_loop.hint):
+        return recipe
+    whole = math.ceil(queries / size)
+    steps = max(int(_TRIAL * first.epochs * queries * candidates / cost), min(whole, int(_TRIFLE / cost)))
+    if steps < min(whole, _FEWEST_STEPS) or experiment.recipe.quick:
+        return recipe.lasting(0)
+    each = max(1, steps // whole)
+    checks = {"frequency": each, "patience": 1, "relative_delta": _LEAST_GAIN, **recipe.stopper.options}
+    return recipe.lasting(min(recipe.epochs, each * (round(1 / _TRIAL) if experiment.decides else 1))).changed(
+        training_loop_kwargs={"most_steps": steps, **recipe.training_loop.options} if steps < whole else {},
+        stopper_kwargs=checks if experiment.decides and recipe.stopper.hint is None else recipe.stopper.options,
     )
 
 

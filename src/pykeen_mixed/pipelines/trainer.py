@@ -11,7 +11,7 @@ from pykeen.utils import upgrade_to_sequence
 from pykeen_mixed.models.declarations import Stage, declared
 from pykeen_mixed.pipelines.experiment import Experiment, make
 from pykeen_mixed.pipelines.result import StageResult
-from pykeen_mixed.pipelines.stages import History, loop_for, stopper_for
+from pykeen_mixed.pipelines.stages import History, loop_for, on_trial, stopper_for
 from pykeen_mixed.pipelines.tuning import Tried, tune
 from pykeen_mixed.pipelines.warm_start import KeepOld, WarmStart, settling, shrink
 from pykeen_mixed.ranking.uncertainty import margin
@@ -69,18 +69,13 @@ class Trainer:
             recipe = recipe.changed(training_kwargs={"checkpoint_name": f"{recipe.name}-{name}"})
         if not self.used or recipe.epochs_from == "stage":
             return recipe
-        first, candidates = self.used[0], stage.model.num_entities
-        if first.training_loop.options.get("candidates") != "all":
-            candidates = first.negative_sampler.options.get("num_negs_per_pos", 500)
-        batch_size = recipe.training_kwargs.get("batch_size") or 256
-        most = stage.affordable_epochs(len(self.results[0].history), batch_size, candidates)
-        return recipe if most is None else recipe.lasting(min(recipe.epochs, most))
+        return on_trial(self.experiment, recipe, stage, self.used[0].lasting(len(self.results[0].history)))
 
     def _train_stage(self, recipe: StageRecipe, stage: Stage, result: StageResult) -> None:
         experiment, resumes = self.experiment, self._resumed is not None
         if not recipe.epochs:
-            if recipe.epochs_from != "stage":
-                logger.info("The %s stage is left out, as an epoch would cost more than the first stage.", stage.name)
+            if recipe.epochs_from != "stage" and not experiment.recipe.quick:
+                logger.info("The %s stage is left out, as trying it would take too much of the run.", stage.name)
             result.best_epoch, result.validation_mrr = 0, self.results[0].validation_mrr
             return
         stage.model.loss = make("loss", recipe.loss).to(experiment.device)

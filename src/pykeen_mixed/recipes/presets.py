@@ -29,6 +29,8 @@ class Preset:
     source: str
     settings: Settings
     """Arguments of :func:`pykeen_mixed.pipeline`."""
+    follows: str | None = None
+    """The preset that trains what this one's first stage does. A reproduction trains that only once."""
 
     @property
     def kind(self) -> str:
@@ -58,7 +60,8 @@ def presets() -> dict[str, Preset]:
         for name, entry in entries.items():
             settings = merge(*(known[part] for part in entry.pop("parts")), entry)
             full_name = f"{name}-{path.stem}"
-            found[full_name] = Preset(full_name, dataset, settings.pop("source"), settings)
+            follows = f"{settings.pop('follows')}-{path.stem}" if "follows" in settings else None
+            found[full_name] = Preset(full_name, dataset, settings.pop("source"), settings, follows)
     return found
 
 

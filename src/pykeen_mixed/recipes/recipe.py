@@ -119,6 +119,7 @@ class Recipe(_Arguments):
     inverse_triples: bool = _ours(True)
     preset: str | None = _ours(None)
     second_stage: str = _ours("apart")
+    quick: bool = _ours(False)
     refit: bool = _ours(False)
     rerank: bool = _ours(False)
     least_validation: int = _ours(1)

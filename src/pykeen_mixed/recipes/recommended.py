@@ -16,6 +16,7 @@ class Size(NamedTuple):
 
     entities: int
     triples: int
+    quick: bool = False
 
     @property
     def small(self) -> bool:

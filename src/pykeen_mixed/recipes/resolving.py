@@ -28,7 +28,7 @@ _OF_A_STAGE = (*StageRecipe.keys(), "epochs")
 _INTERACTION = ("dimensions", "interaction", "interaction_kwargs")
 ARGUMENTS = (
     *(*Recipe.keys(), *_OF_A_STAGE, *_INTERACTION),
-    *("preset", "stages", "second_stage", "refit", "rerank", "evaluation_fallback"),
+    *("preset", "stages", "second_stage", "quick", "refit", "rerank", "evaluation_fallback"),
 )
 """All that :func:`resolve` takes."""
 _OF_THE_FUSED_LOOP = [
@@ -146,7 +146,12 @@ def resolve(
     if (built := hint if isinstance(hint, Model) else base) is not None:
         inverse_triples = built.use_inverse_triples
     options = getattr(hint, "options", None) or given.get("model_kwargs", {})
-    family, size = family_of(cls, options), Size(len(graph.entities), max(1, len(graph.train)))
+    family, size = (
+        family_of(cls, options),
+        Size(len(graph.entities), max(1, len(graph.train)), bool(given.get("quick"))),
+    )
+    if preset and size.quick:
+        raise InputError("quick shortens the recommended settings, which a preset replaces; leave out one of them")
     # A preset is complete, so that no recommended extension gets into a paper's formula.
     rule = {"evaluator": "fused", "training_loop": "fused"} if preset else recommended(family, size, options)
     if isinstance(hint, Model):

@@ -10,7 +10,7 @@ from typing import Any
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.recipes.layers import Settings, merge
-from pykeen_mixed.recipes.presets import find_preset, published
+from pykeen_mixed.recipes.presets import find_preset, presets, published
 
 _SUMMARY = Path(__file__).with_name("measured.json")
 """The figures of our own runs, which ``python -m benchmarks.summary`` writes."""
@@ -33,9 +33,25 @@ class Experiment:
         return merge(find_preset(self.preset).settings if self.preset else {}, self.overrides)
 
     @property
+    def base(self) -> "Experiment | None":
+        """The experiment whose model of seed 0 is the first stage of every seed of this one."""
+        follows = self.preset and find_preset(self.preset).follows
+        return Experiment.of(follows) if follows else None
+
+    @property
+    def is_base(self) -> bool:
+        return not self.overrides and any(self.preset and x.follows == self.preset for x in presets().values())
+
+    @property
+    def reranks(self) -> bool:
+        """The papers' tables compare vectors, so only our own settings are re-ranked too."""
+        return self.preset is None or find_preset(self.preset).kind == "best"
+
+    @property
     def key(self) -> str:
         """A file name that changes with the settings, so that an old run never stands for new ones."""
         parts = [self.dataset, self.settings if self.preset else _recommended(self.dataset)]
+        parts += [self.base.key] if self.base else []
         digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
         return f"{self.preset or 'default-' + self.dataset.lower()}-{digest[:8]}"
 

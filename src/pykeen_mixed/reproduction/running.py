@@ -14,12 +14,14 @@ from pykeen.models import Model
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.graph import Graph
-from pykeen_mixed.models.declarations import declared
+from pykeen_mixed.graph.leaks import pair_keys
 from pykeen_mixed.pipelines.pipeline import pipeline
 from pykeen_mixed.ranking.facts import Facts
 from pykeen_mixed.ranking.ranker import Ranker
 from pykeen_mixed.ranking.ranks import rank_split, reciprocal_ranks
+from pykeen_mixed.ranking.uncertainty import margin
 from pykeen_mixed.reproduction.records import Experiment
+from pykeen_mixed.runs.run import Run, save
 
 
 def hardware(device: torch.device) -> str:
@@ -55,10 +57,14 @@ def run(
     experiment: Experiment, seed: int, folder: Path, data: Path | None, device: str | None, by_relation: bool
 ) -> None:
     """Train, rank the test split, and write the record in one step."""
-    start = time.process_time()
-    source = source_of(experiment.dataset, data)
+    source, base = source_of(experiment.dataset, data), experiment.base
     options = {"random_seed": seed, "device": device, "use_tqdm": sys.stderr.isatty(), **experiment.overrides}
-    result = pipeline(dataset=source, preset=experiment.preset, **options)
+    if base is not None:
+        if not (folder / base.key).exists():
+            run(base, 0, folder, data, device, by_relation)
+        options["pretrained"] = Run.read(folder / base.key, device)
+    start = time.process_time()
+    result = pipeline(dataset=source, preset=experiment.preset, rerank=experiment.reranks, **options)
     record: dict[str, Any] = {
         "dataset": experiment.dataset,
         "preset": experiment.preset,
@@ -72,8 +78,12 @@ def run(
     assert graph is not None
     if by_relation:
         record["hits_at_10_by_relation"] = _hits_by_relation(model, graph)
-    if len(terms := declared(model).terms()) > 1:
-        record["mrr_of_base"] = (1 / _test_ranks(terms[0].subject, graph)).mean()
+    if base is not None:
+        before, after = (1 / _test_ranks(x, graph).ravel() for x in (options["pretrained"].model, model))
+        groups = np.tile(pair_keys(graph.test, len(graph.entities)), 2)
+        record |= {"mrr_of_base": before.mean(), "margin_of_gain": margin(after - before, groups)}
+    if experiment.is_base and not seed and not (folder / experiment.key).exists():
+        save(result, folder / experiment.key)
     path = experiment.path(folder, seed)
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")

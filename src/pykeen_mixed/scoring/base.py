@@ -66,6 +66,8 @@ class Score(Interaction):
 
     is_multilinear = False
     """Whether the inner product itself is the score, so that rounding it changes the score by no more."""
+    groups_queries = False
+    """Whether :meth:`grouped_queries` gains more on a CPU than compiling would."""
 
     @property
     def dimensions(self) -> set[str]:

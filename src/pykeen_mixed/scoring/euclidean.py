@@ -160,7 +160,7 @@ def allow_small_batches(interaction: nn.Module) -> None:
 class _TuckER(StockScore):
     """One dropout mask on the relation matrices serves the whole batch, so that no query needs its own matrix."""
 
-    is_multilinear = True
+    is_multilinear = groups_queries = True
 
     def __init__(self, original: Any) -> None:
         super().__init__(original)

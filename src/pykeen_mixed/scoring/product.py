@@ -1,6 +1,7 @@
 """Weighted squared distances in a product of curved spaces."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from pykeen_mixed.geometry.signature import KINDS, ProductSpace, component_names
 from pykeen_mixed.geometry.stereographic import Ambient, Space, dot
+from pykeen_mixed.kernels.radii import Part
+from pykeen_mixed.kernels.ranking import TILES_FROM, subtract_all
 from pykeen_mixed.scoring.base import Form, Prepared, Rows, Score, join, nested
 from pykeen_mixed.scoring.matmul import inner
 from pykeen_mixed.scoring.transforms import multiply, squared_moduli
@@ -110,7 +113,34 @@ class ProductManifoldInteraction(Score):
         parts = zip(self.space.components(), -self.weights(), products, queries[0], candidates[0], strict=True)
         return (weight * distance(space, *arguments) for space, weight, *arguments in parts)
 
+    def parts(self, sizes: Sequence[int]) -> list[Part]:
+        """The components, of these sizes, as the kernels take them."""
+        numbers = (x.tolist() for x in (self.space.magnitudes(), self.weights()))
+        each = zip(accumulate(sizes), sizes, self.space.signs, *numbers, strict=True)
+        return [
+            Part(
+                *(stop - size, stop, size // 2 * self.rotations, sign, magnitude * abs(sign), weight),
+                moves_tail=self.moves_tail(sign),
+                forwards=1.0 if self.rotations or sign else -1.0,
+            )
+            for stop, size, sign, magnitude, weight in each
+        ]
+
+    def _tile(self, products: Any, queries: Any, candidates: Any) -> Tensor:
+        parts = []
+        each = zip(self.parts([0] * len(products)), products, queries[0], candidates[0], strict=True)
+        for part, own, query, candidate in each:
+            gap, ones = query[0], torch.ones_like(candidate[0])
+            rise = query[1] * query[2] if part.moves_tail else 1 - part.sign * part.magnitude * gap
+            scalars = torch.cat([gap, rise, *(query[1:] or (gap, gap))], dim=1)
+            parts.append((part, own, scalars, torch.cat([*candidate, ones, ones, ones][:4])))
+        return subtract_all(queries[1] + candidates[1], parts)
+
     def combine(self, products: Any, queries: Any, candidates: Any) -> Tensor:
+        first = products[0][0]
+        is_plain = not torch.is_grad_enabled() and first.is_cpu and first.dtype == torch.float32 and first.ndim == 2
+        if is_plain and first.numel() >= TILES_FROM and (queries[1].shape[1], len(candidates[1])) == (1, 1):
+            return self._tile(products, queries, candidates)
         return sum(self._summands(self._tail_distance, products, queries, candidates), queries[1] + candidates[1])
 
     def head_form(self) -> Form:

@@ -33,9 +33,18 @@ class Batches:
 
     :param negatives: how many entities to sample for a triple, divided between its sides; ``None`` for all.
     :param labels: train on each distinct query with all of its answers, instead of on each triple.
+    :param most: the most batches in an epoch.
     """
 
-    def __init__(self, triples: Tensor, model: Model, batch_size: int, negatives: int | None, labels: bool) -> None:
+    def __init__(
+        self,
+        triples: Tensor,
+        model: Model,
+        batch_size: int,
+        negatives: int | None,
+        labels: bool,
+        most: int | None = None,
+    ) -> None:
         if not len(triples):
             raise InputError("there are no triples to train on")
         triples, self.has_inverse_ids = triples.to(model.device), model.use_inverse_triples
@@ -45,14 +54,15 @@ class Batches:
         self.index = EdgeIndex(triples, model.num_entities, model.num_real_relations) if labels else None
         if self.index is not None and self.has_inverse_ids:
             self.triples = self.index.groups()[0]
-        self.has_labels = labels
+        self.has_labels, self.most = labels, most
         self.team = team()
         self.batch_size = -(-min(batch_size, len(self.triples)) // self.team.size)
         """Of this process."""
         self.scores_per_query = sides * (self.negatives or self.num_entities)
 
     def __len__(self) -> int:
-        return -(-len(self.triples) // (self.batch_size * self.team.size))
+        whole = -(-len(self.triples) // (self.batch_size * self.team.size))
+        return min(whole, self.most or whole)
 
     def work(self, epochs: int) -> tuple[int, int]:
         """The steps of so many epochs, and their scores."""

@@ -42,8 +42,8 @@ class LinearStep:
         rows = Queries(batch.triples, scorer.entities(h), scorer.relations(r), scorer.entities(t), None, None)
         every = as_real(scorer.relation_tables[0]()) if objective.relation_prediction else None
         with objective.precision("cpu"):
-            queries = scorer.score.grouped_queries(rows.heads, rows.relations, r[:, 0]).vectors[0].squeeze(1)
-            penalty = objective.penalty(rows, every)
+            prepared = objective.prepare(rows)
+            queries, penalty = prepared.vectors[0].squeeze(1), objective.penalty(rows, prepared, every)
         places, answers = (
             (torch.arange(len(t)), t[:, 0]) if self.index is None else self.index.answers(batch.triples[:, :2])
         )

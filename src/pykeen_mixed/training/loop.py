@@ -51,8 +51,10 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         cross-entropy loss, and otherwise each distinct query against all of its training answers.
     :param n3: the weight of the N3 penalty.
     :param relation_prediction: the weight of a softmax over relations, given head and tail.
+    :param dura: the weight of the DURA penalty (Zhang et al. 2020), 3‖query‖² + ‖tail‖², for a factorisation.
     :param bfloat16: multiply matrices in bfloat16, which only a factorisation bears. Ranking stays in float32.
-    :param compile: whether to use ``torch.compile``; by default only for jobs long enough to repay it.
+    :param most_steps: end each epoch after so many batches.
+    :param compile: whether to use numba's kernels or ``torch.compile``; by default only for jobs that repay it.
     :param cuda_graph: on a GPU, replay steps as a CUDA graph where the model allows it.
     """
 
@@ -67,7 +69,9 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         candidates: str = "sampled",
         n3: float = 0.0,
         relation_prediction: float = 0.0,
+        dura: float = 0.0,
         bfloat16: bool = False,
+        most_steps: int | None = None,
         compile: bool | None = None,
         cuda_graph: bool = True,
         **kwargs: Any,
@@ -86,30 +90,33 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
             raise InputError("candidates='all' samples no negatives; leave out the sampler or use candidates='sampled'")
         if self.negatives is None and isinstance(self.loss, PairwiseLoss):
             raise InputError("candidates='all' needs loss='crossentropy' or a pointwise loss such as 'bcewithlogits'")
-        if self.negatives is not None and self.negatives < 1:
-            raise InputError(f"num_negs_per_pos must be at least 1, not {self.negatives}")
+        for name, number in (("num_negs_per_pos", self.negatives), ("most_steps", most_steps)):
+            if number is not None and number < 1:
+                raise InputError(f"{name} must be at least 1, not {number}")
         other_sampler = negative_sampler_resolver.lookup(self.negative_sampler) is not BasicNegativeSampler
         if other_sampler or any(sampling.values()) or self.loss_weighter is not None:
             raise InputError(
                 "the fused loop shares uniform, unfiltered, unweighted negatives and takes only num_negs_per_pos; "
                 "for anything else use training_loop='slcwa'"
             )
-        if min(n3, relation_prediction) < 0:
-            raise InputError(f"n3 and relation_prediction must not be negative, but are {n3} and {relation_prediction}")
+        if (least := min(n3, relation_prediction, dura)) < 0:
+            raise InputError(f"n3, dura and relation_prediction must not be negative, but one is {least}")
+        if dura and not scorer.score.is_multilinear:
+            raise InputError("dura is a penalty for TuckER, ComplEx, DistMult or RESCAL, or the base stage of a sum")
         if bfloat16 and not scorer.score.is_multilinear:
             raise InputError(
                 f"the score of {type(self.model).__name__} is a difference of large products, which bfloat16 would "
                 "round away; use it for TuckER, ComplEx, DistMult or RESCAL, or for the base stage of a sum"
             )
         self.bfloat16 = bfloat16
-        self.n3 = n3
+        self.n3, self.dura = n3, dura
         self.relation_prediction = relation_prediction
-        self.compile = compile
+        self.most_steps, self.compile = most_steps, compile
         self.cuda_graph = cuda_graph
         self._step: Callable[[Batch], Tensor] | None = None
 
     def _setup(self) -> tuple[Any, ...]:
-        return *super()._setup(), self.negatives, self.n3, self.relation_prediction
+        return *super()._setup(), self.negatives, self.n3, self.relation_prediction, *[self.dura] * bool(self.dura)
 
     def batches_of(  # type: ignore[override]
         self, triples_factory: CoreTriplesFactory, *, batch_size: int, sampler: str | None = None, **_: Any
@@ -119,7 +126,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}")
         labels = self.negatives is None and not isinstance(self.loss, CrossEntropyLoss)
-        return Batches(triples_factory.mapped_triples, self.model, batch_size, self.negatives, labels)
+        return Batches(triples_factory.mapped_triples, self.model, batch_size, self.negatives, labels, self.most_steps)
 
     @property
     def _scorer(self) -> Scorer:
@@ -141,6 +148,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
             label_smoothing=label_smoothing or 0.0,
             n3=self.n3,
             relation_prediction=self.relation_prediction,
+            dura=self.dura,
             bfloat16=self.bfloat16,
         )
 
@@ -183,6 +191,7 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
                 batches.has_labels = False
                 return LinearStep(*both, batches.index)
         compiles = worth_compiling(self.device, *batches.work(epochs)) if self.compile is None else self.compile
+        compiles &= not (self.device.type == "cpu" and self._scorer.score.groups_queries)
         if not (compiles and self._has_fixed_shapes()):
             return eager
         logger.info("Compiling the training step, which can take a minute the first time.")

@@ -12,7 +12,7 @@ from torch.nn import functional
 from pykeen_mixed.geometry.numerics import root
 from pykeen_mixed.kernels.losses import Terms
 from pykeen_mixed.models.scorer import add_self_loops
-from pykeen_mixed.scoring.base import Rows, Score
+from pykeen_mixed.scoring.base import Prepared, Rows, Score
 from pykeen_mixed.scoring.matmul import linear
 
 Gradients = tuple[Tensor, tuple[Tensor | None, ...]]
@@ -52,6 +52,7 @@ class Objective:
     label_smoothing: float
     n3: float
     relation_prediction: float
+    dura: float = 0.0
     bfloat16: bool = False
 
     def precision(self, device: str) -> torch.autocast:
@@ -75,23 +76,34 @@ class Objective:
         return loss.detach(), torch.autograd.grad(loss, inputs, allow_unused=True) if inputs else ()
 
     def __call__(self, queries: Queries, shared: Shared) -> Tensor:
-        losses = [self._side(side, queries, shared) for side in self.sides]
-        return sum(losses[1:], losses[0]) / len(losses) + self.penalty(queries, shared.all_relations)
+        prepared = self.prepare(queries)
+        losses = [self._side(side, queries, shared, prepared) for side in self.sides]
+        return sum(losses[1:], losses[0]) / len(losses) + self.penalty(queries, prepared, shared.all_relations)
 
-    def penalty(self, queries: Queries, all_relations: Tensor | None) -> Tensor:
-        """N3 and relation prediction."""
+    def prepare(self, queries: Queries) -> Prepared:
+        """The queries for tails. Grouping them gives shapes that depend on the batch, which only a CPU bears."""
+        if queries.triples.is_cpu and not torch.compiler.is_compiling():
+            return self.score.grouped_queries(queries.heads, queries.relations, queries.triples[:, 1])
+        return self.score.queries(queries.heads, queries.relations)
+
+    def penalty(self, queries: Queries, prepared: Prepared, all_relations: Tensor | None) -> Tensor:
+        """N3, DURA and relation prediction."""
         total = queries.heads[0].new_zeros(())
         rows = len(queries.triples) if self.loss.reduction == "mean" else 1
         if self.n3:
             factors = self.score.factors(queries.heads, queries.relations, queries.tails)
             total = total + self.n3 / rows * sum((x * root(x)).sum() for x in factors)
+        if self.dura:
+            total = total + self.dura / rows * (
+                3 * prepared.vectors[0].square().sum() + queries.tails[0].square().sum()
+            )
         if all_relations is not None:
             logits = linear(self.score.relation_queries(queries.heads, queries.tails).squeeze(1), all_relations)
             entropy = functional.cross_entropy(logits, queries.triples[:, 1], reduction="sum")
             total = total + self.relation_prediction / rows * entropy
         return total
 
-    def _side(self, side: Target, queries: Queries, shared: Shared) -> Tensor:
+    def _side(self, side: Target, queries: Queries, shared: Shared, prepared: Prepared) -> Tensor:
         # 32-bit ids compare in the same vector lanes as the scores.
         head_ids, relation_ids, tail_ids = queries.triples.int().split(1, dim=1)
         known, known_ids, answers, answer_ids = queries.heads, head_ids, queries.tails, tail_ids
@@ -99,9 +111,11 @@ class Objective:
             known, known_ids, answers, answer_ids = answers, answer_ids, known, known_ids
         bias = queries.loop_bias
         groups = [shared.candidates] + [answers] * self.sampled + [known] * (self.sampled and bias is not None)
-        scores, *others = self.score.rank_side(
-            side, known, queries.relations, *groups, relation_ids=relation_ids.squeeze(1)
-        )
+        if side == LABEL_HEAD:
+            found = self.score.rank_side(side, known, queries.relations, *groups, relation_ids=relation_ids.squeeze(1))
+        else:
+            found = [self.score.tail_form().pair(prepared, self.score.candidates(rows)) for rows in groups]
+        scores, *others = found
         scores = add_self_loops(scores, bias, known_ids, shared.candidate_ids.int())
         if queries.labels is not None:
             return self._labelled(scores, queries.labels[:, int(side != LABEL_TAIL)].to(scores.dtype))

@@ -1,7 +1,6 @@
 """The step of a product-space model on a CPU, through :mod:`pykeen_mixed.kernels`."""
 
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -11,7 +10,6 @@ from torch import Tensor
 
 from pykeen_mixed.adapters.modules import plain_weight
 from pykeen_mixed.kernels.product import ProductLoss, Rows
-from pykeen_mixed.kernels.radii import Part
 from pykeen_mixed.kernels.workspace import Workspace
 from pykeen_mixed.models.scorer import Scorer
 from pykeen_mixed.scoring.product import ProductManifoldInteraction
@@ -38,19 +36,6 @@ class ProductStep:
         is_known = type(scorer.score) is ProductManifoldInteraction and type(objective.loss) in losses
         return is_known and objective.sides == (LABEL_TAIL,)
 
-    def _parts(self, vectors: Tensor, magnitudes: Tensor, weights: Tensor) -> list[Part]:
-        score: Any = self.objective.score
-        sizes = [x.shape[1] for x in score.space.split(vectors.detach())]
-        parts = zip(accumulate(sizes), sizes, score.space.signs, magnitudes.tolist(), weights.tolist(), strict=True)
-        return [
-            Part(
-                *(stop - size, stop, size // 2 * score.rotations, sign, magnitude * abs(sign), weight),
-                moves_tail=score.moves_tail(sign),
-                forwards=1.0 if score.rotations or sign else -1.0,
-            )
-            for stop, size, sign, magnitude, weight in parts
-        ]
-
     def __call__(self, batch: Batch) -> Tensor:
         """The detached loss. The parameters, which must have no gradients, get them."""
         scorer, objective, triples = self.scorer, self.objective, batch.triples.clone()
@@ -76,7 +61,7 @@ class ProductStep:
         own = objective.sampled * (1 + (loops is not None))
         each = 1 / len(r) if objective.loss.reduction == "mean" else 1.0
         loss = ProductLoss(
-            self._parts(vectors, *geometry),
+            score.parts([x.shape[1] for x in score.space.split(for_vectors)]),
             score.origin_biases,
             objective.terms(len(r), len(ids) + own),
             own,
