@@ -109,3 +109,36 @@ def test_an_interaction_and_a_dimension_make_a_model_in_both_pipelines(interacti
     ours = pipeline(dataset=NATIONS, stopper="nop", **options)
     stock = stock_pipeline(dataset=Nations(), training_loop="fused", evaluator="fused", random_seed=0, **options)
     assert ours.losses[-1] < ours.losses[0] and stock.losses[-1] < stock.losses[0]
+
+
+@pytest.mark.parametrize("chart", ["tangent", "polar"])
+def test_pretrained_embeddings_take_the_place_of_the_first_stage(chart):
+    first = run(model="MuRMP-autoKT", model_kwargs={"embedding_dim": 6, "chart": chart}, rerank=False)
+    second = run(model="M2GNN", model_kwargs=None, pretrained=first, rerank=False)
+    (stage,) = second.stages
+    assert stage.name == "updater" and stage.mrr_before == pytest.approx(first.summary["validation_mrr"])
+    with pytest.raises(InputError, match="must be MuRMP"):
+        run(model="M2GNN", pretrained=second)
+
+
+@pytest.mark.parametrize(("gain", "trials"), [(0.0, 1), (0.001, 1), (0.1, 10)])
+def test_the_updater_gets_a_tenth_of_the_work_for_each_gain(monkeypatch, gain, trials):
+    def validate(self, model, testing=None):
+        self.each, self.mrr = torch.zeros(2), getattr(self, "mrr", 0.1) * (1 + gain)
+        return self.mrr
+
+    monkeypatch.setattr("pykeen_mixed.training.stopper.Validation.__call__", validate)
+    monkeypatch.setattr("pykeen_mixed.pipelines.stages._TRIFLE", 0)
+    # The first stage scores 14 entities for 3,184 queries in each of 12 epochs.
+    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.step_cost", lambda *_: 12 * 3184 * 14 / 45)
+    updater = run(epochs=12, stages={"embeddings": {"stopper": "nop"}}, rerank=False).stages[1]
+    assert updater.settings["training_loop_kwargs"]["most_steps"] == 4
+    assert (len(updater.history), updater.best_epoch) == (trials, trials * (gain > 0.01))
+
+
+def test_a_quick_run_is_smaller_and_has_no_updater_stage():
+    quick = run(quick=True, epochs=None, model_kwargs=None)
+    assert [len(stage.history) for stage in quick.stages] == [13, 0] and quick.summary["mrr"] > 0.6
+    assert [part["dimension"] for part in quick.summary["geometry"]] == [32] * 3
+    with pytest.raises(InputError, match="leave out one"):
+        run(quick=True, preset="tuned-murp-wn18rr")

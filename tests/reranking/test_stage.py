@@ -161,6 +161,8 @@ def test_it_is_added_to_a_result_of_pykeens_pipeline(settings, model, inverse, t
         rerank(result)
     assert rerank(result, data) is result
     assert result.summary["mrr"] > result.get_metric("mrr") + 0.2
+    low, high = result.summary["intervals"]["mrr"]
+    assert result.summary["baseline"]["mrr"] < low < result.summary["mrr"] < high
     assert load(save(result, tmp_path / "run")).evaluate().overall["mrr"] == pytest.approx(result.summary["mrr"])
 
 

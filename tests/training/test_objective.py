@@ -55,7 +55,9 @@ def assert_step(model, loss, grads, expected, tolerance=1e-8):
 def expected_loss(model, batch, triples, candidates, loss):
     scores, rows, both = all_scores(model, REST), batch.triples.tolist(), not model.use_inverse_triples
     if candidates == "sampled":
-        return oracle.sampled(scores, rows, both, batch.negatives.tolist(), loss, model.self_loops is not None)
+        return oracle.sampled(
+            scores, rows, both, batch.negatives.tolist(), loss, scorer_of(model).self_loops is not None
+        )
     if loss == "crossentropy":
         return oracle.softmax_over_all(scores, rows, both)
     return oracle.binary_over_all(scores, rows, both, triples)
@@ -112,6 +114,16 @@ def test_n3_relation_prediction_and_label_smoothing(case, inverse, sub_batch_siz
     assert_step(model, *step, entropy + (0.3 * n3 + 0.7 * prediction) / len(rows))
 
 
+@pytest.mark.parametrize("candidates", ["sampled", "all"])
+def test_dura_adds_the_squares_of_query_and_tail(candidates):
+    model, triples, _ = set_up("TuckER", True, "crossentropy", **PLAIN_TUCKER)
+    batch, *step = one_step(model, triples, candidates=candidates, dura=0.3)
+    (h, r, t), ((entities,), (relations,)) = batch.triples.T, tables(model)
+    queries = torch.einsum("bi,bj,ijk->bk", entities[h], relations[r], model.interaction.core_tensor)
+    penalty = (3 * queries.square().sum() + entities[t].square().sum()) / len(h)
+    assert_step(model, *step, expected_loss(model, batch, None, candidates, "crossentropy") + 0.3 * penalty)
+
+
 def test_a_regularizer_adds_its_term_once():
     penalty = {"regularizer": "powersum", "regularizer_kwargs": {"weight": 0.5}}
     model, triples, _ = set_up("TPTF", False, "crossentropy", **penalty)
@@ -125,7 +137,8 @@ def test_a_regularizer_adds_its_term_once():
 
 
 @pytest.mark.cpu
-def test_a_compiled_step_equals_an_eager_one(caplog):
+def test_a_compiled_step_equals_an_eager_one(caplog, monkeypatch):
+    monkeypatch.setattr("pykeen_mixed.training.loop.ProductStep.takes", lambda *_: False)
     triples = graph(entities=700, triples=64, inverse=True)
     model = random_model("MuRMP-autoKT", triples, signature="H24 S2", loss="crossentropy", self_loop_bias=True)
     eager, compiled = (one_step(model, triples, candidates="all", compile=flag)[1:] for flag in (False, True))
@@ -134,7 +147,7 @@ def test_a_compiled_step_equals_an_eager_one(caplog):
 
 
 @pytest.mark.cpu
-def test_the_default_model_of_a_large_graph_is_compiled_with_our_pass(caplog, monkeypatch):
+def test_a_model_without_kernels_is_compiled_with_our_pass(caplog, monkeypatch):
     from pykeen_mixed.adapters.hoisting import Hoisting
 
     added, hoist = [], Hoisting.__call__
@@ -145,6 +158,7 @@ def test_the_default_model_of_a_large_graph_is_compiled_with_our_pass(caplog, mo
         added.append(len(graph.nodes) - before)
 
     monkeypatch.setattr(Hoisting, "__call__", counting)
+    monkeypatch.setattr("pykeen_mixed.training.loop.ProductStep.takes", lambda *_: False)
     monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
     settings = recommended(MuRMPAutoKT.family({}), Size(50_000, 100_000), {})
     triples = graph(entities=700, triples=64, inverse=True)

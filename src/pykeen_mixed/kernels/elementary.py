@@ -58,12 +58,12 @@ def tanh(x: Any) -> Any:
 
 @formula
 def log1p(x: Any) -> Any:
-    """log(1 + x) for x ≥ 0."""
+    """log(1 + x) for x ≥ 0. The first term keeps a NaN, whose bits would otherwise pass for a number."""
     bits = _other_type(ONE + x)
     power = int32(int32(bits - _ROOT_OF_HALF) >> 23)
     rest = x if power == 0 else _other_type(int32(bits - (power << 23))) - ONE
     ratio = rest / (TWO + rest)
-    return float32(power) * _LOG_2 + TWO * ratio * _polynomial(_ARTANH, ratio * ratio)
+    return (x - x) + float32(power) * _LOG_2 + TWO * ratio * _polynomial(_ARTANH, ratio * ratio)
 
 
 @formula

@@ -12,8 +12,10 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 
 from pykeen_mixed.geometry.signature import ProductSpace, component_names
+from pykeen_mixed.keywords import require_known
 from pykeen_mixed.models.base import ScoreModel, options_of, signed_uniform_, table
 from pykeen_mixed.models.declarations import Family
+from pykeen_mixed.nn.polar import PolarVectors, SharedOffset, SlowTranslations
 from pykeen_mixed.nn.representations import small_normal_
 from pykeen_mixed.scoring.product import ProductManifoldInteraction
 
@@ -34,6 +36,8 @@ class MuRMP(ScoreModel):
     ``None`` are decided by the class.
 
     :param embedding_dim: the size of one component, unless the signature gives sizes.
+    :param chart: the parameters behind the formula: ``"tangent"`` vectors, or the ``"polar"`` ones, which
+        train far better at a curvature near ±1.
 
     ---
     name: MuRMP
@@ -62,6 +66,7 @@ class MuRMP(ScoreModel):
         learn_curvature: bool | None = None,
         learn_weights: bool | None = None,
         geometry_rate: float = 0.03,
+        chart: str = "tangent",
         rotations: bool = False,
         self_loop_bias: bool = False,
         origin_biases: bool = False,
@@ -83,15 +88,20 @@ class MuRMP(ScoreModel):
         size = interaction.space.total_dimension(embedding_dim)
         entities, relations = triples_factory.num_entities, triples_factory.num_relations
         penalty = {"regularizer": regularizer, "regularizer_kwargs": regularizer_kwargs}
-        vectors, translations = self._update(
-            triples_factory, interaction.space, table(entities, size, **penalty), table(relations, size, **penalty)
-        )
+        require_known([chart], ("tangent", "polar"), type(self).__name__, "chart")
+        vectors: Representation = table(entities, size, **penalty)
+        translations: Representation = table(relations, size, **penalty)
+        biases: Representation = table(entities, (), nn.init.zeros_)
+        if chart == "polar":
+            vectors, biases = PolarVectors(vectors, interaction.space), SharedOffset(biases)
+            translations = SlowTranslations(translations)
+        vectors, translations = self._update(triples_factory, interaction.space, vectors, translations)
         # With origin biases the score is a factorisation, whose factors all start small.
         stretches = table(relations, size, small_normal_ if origin_biases else partial(_stretches_, interaction))
         super().__init__(
             triples_factory=triples_factory,
             interaction=interaction,
-            entity_representations=[vectors, table(entities, (), nn.init.zeros_)],
+            entity_representations=[vectors, biases],
             relation_representations=[stretches, translations],
             self_loop_bias=self_loop_bias,
             loss=loss,

@@ -73,8 +73,10 @@ def _inherited(warm: WarmStart, run: Predictor, rerank: bool) -> tuple[Reranker 
     earlier = Predictor(**{x.name: getattr(warm.run, x.name) for x in fields(Run)})
     if earlier.reranking is None:  # without the mark of format 1, whose runs propose entities of any kind
         return None, {name: x for name, x in earlier.calibrate().items() if name != "shortlist"}
+    if not rerank:
+        return None, None
     learned = earlier.reranking.for_relations(warm.relations).recounted(run.facts.trained)
-    return (Reranker(run.model, run.facts, learned), earlier.calibrate()) if rerank else (None, None)
+    return Reranker(run.model, run.facts, learned), earlier.calibrate()
 
 
 def carry_out(trainer: Trainer, checkpoints: Checkpoints, negatives: Any = None) -> MixedResult:
@@ -107,8 +109,9 @@ def carry_out(trainer: Trainer, checkpoints: Checkpoints, negatives: Any = None)
     reranker = final = refitted = None
     if (warm := experiment.inputs.warm) is not None and not experiment.decides and not warm.continues:
         reranker, run.calibration = _inherited(warm, run, recipe.rerank)
+        figures |= {"reranker": {"used": True, "queries": 0}} if reranker else {}
     elif recipe.rerank:
-        reranker, figures["reranker"] = fit_reranker(experiment.model, run.facts, recipe.random_seed)
+        reranker, figures["reranker"] = fit_reranker(experiment.model, run.facts, recipe.random_seed, recipe.quick)
     run.reranker, run.reranking = reranker, reranker.learned if reranker else None
     if refit is not None:
         model, facts = refit.experiment.model, Facts(refit.experiment.graph, experiment.device)

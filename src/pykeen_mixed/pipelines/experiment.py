@@ -15,14 +15,13 @@ from pykeen.utils import set_random_seed
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.datasets import to_dataset
-from pykeen_mixed.graph.leaks import pair_keys
 from pykeen_mixed.models.declarations import declared
 from pykeen_mixed.models.scorer import scorer_of
 from pykeen_mixed.pipelines.inputs import Inputs
 from pykeen_mixed.pipelines.resources import needs, require_memory
 from pykeen_mixed.ranking.facts import Facts
-from pykeen_mixed.ranking.ranks import SIDES, rank_split, reciprocal_ranks
-from pykeen_mixed.ranking.uncertainty import Frequency, gain_beyond_noise, measured
+from pykeen_mixed.ranking.ranks import SIDES
+from pykeen_mixed.ranking.uncertainty import summarised
 from pykeen_mixed.recipes.building import build_model, probe, sketch
 from pykeen_mixed.recipes.names import RESOLVERS
 from pykeen_mixed.recipes.recipe import Choice, Recipe
@@ -140,17 +139,9 @@ class Experiment:
         figures = [metrics_of(x) for x in results]
         if len(ranks[0]) != len(self.sides) * len(triples):  # another evaluator, or one that left triples out
             return results[0], {**figures[-1], "vectors": figures[0]}, time.perf_counter() - start
-        facts, groups = (
-            Facts(self.graph, self.device),
-            np.tile(pair_keys(triples.numpy(), len(self.graph.entities)), len(self.sides)),
-        )
-        figures = [
-            measured(own, groups) | {name: y for name, y in x.items() if y is not None}
-            for own, x in zip(ranks, figures, strict=True)
-        ]
-        known = facts.index(*(x.cpu().numpy() for x in (triples, *self._filter())))
-        baseline = 1 / reciprocal_ranks(rank_split(Frequency(self.model, facts), triples, known, self.sides))
-        found = {**figures[-1], "vectors": figures[0], "baseline": measured(baseline.flatten().cpu().numpy(), groups)}
-        if reranked is not None:
-            found["rerank_gain"] = gain_beyond_noise(1 / ranks[1], 1 / ranks[0], groups)
+        facts = Facts(self.graph, self.device)
+        known = facts.index(*(x.cpu().numpy() for x in (triples, *options["additional_filter_triples"])))
+        found = summarised(self.model, facts, triples, known, self.sides, ranks)
+        for own, theirs in zip((found["vectors"], found), (figures[0], figures[-1]), strict=True):
+            own |= {name: x for name, x in theirs.items() if x is not None}
         return results[0], found, time.perf_counter() - start

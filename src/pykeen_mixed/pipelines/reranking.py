@@ -8,11 +8,13 @@ from pykeen.pipeline import PipelineResult
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.datasets import from_factories
-from pykeen_mixed.ranking.evaluator import FusedEvaluator
 from pykeen_mixed.ranking.facts import Facts
+from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranks import SIDES, rank_split, reciprocal_ranks
+from pykeen_mixed.ranking.uncertainty import summarised
 from pykeen_mixed.reranking.fitting import fit_reranker
 from pykeen_mixed.reranking.model import RerankedModel
-from pykeen_mixed.runs.run import Run, metrics_of
+from pykeen_mixed.runs.run import Run
 
 Result = TypeVar("Result", bound=PipelineResult)
 
@@ -44,14 +46,11 @@ def rerank(result: Result, dataset: Any = None, *, validation: Any = None, testi
     facts = Facts(graph, result.model.device)
     reranker, figures = fit_reranker(result.model, facts, result.random_seed or 0)
     reranked = result.model if reranker is None else RerankedModel(reranker)
-    summary = {**run.summary, "reranker": figures}
+    summary = {name: x for name, x in run.summary.items() if name != "rerank_gain"} | {"reranker": figures}
     if len(graph.test):
-        test, *known = map(facts.tensor, (graph.test, graph.train, graph.valid))
-        both = [
-            metrics_of(FusedEvaluator().evaluate(model, test, additional_filter_triples=known, use_tqdm=False))
-            for model in dict.fromkeys([result.model, reranked])
-        ]
-        summary |= {**both[-1], "vectors": both[0], "test_triples": len(test)}
+        test, rankers = facts.tensor(graph.test), filter(None, (Ranker(result.model), reranker))
+        ranks = [1 / reciprocal_ranks(rank_split(x, test, facts.known)).flatten().cpu().numpy() for x in rankers]
+        summary |= summarised(result.model, facts, test, facts.known, SIDES, ranks) | {"test_triples": len(test)}
     learned, final = reranker.learned if reranker else None, run.final
     if final is not None:
         final = final._replace(reranking=learned and learned.recounted(Facts(graph.whole(), facts.device).trained))

@@ -83,13 +83,14 @@ def on_trial(experiment: Experiment, recipe: StageRecipe, stage: Stage, first: S
 
 
 def stopper_for(experiment: Experiment, stage: StageRecipe, loop: Any) -> Stopper:
-    """The recipe's stopper, or else one that checks the validation MRR ten times."""
+    """The recipe's stopper, or else one that checks the validation MRR ten times, or in a quick run once."""
     hint, options = stage.stopper
     if hint is None and experiment.decides:
         hint = ValidationStopper if isinstance(loop, EpochLoop) else EarlyStopper
         # A warm start gains most as its rate decays, so it is not cut short.
         patience = 2 if stage.refines else 4 if experiment.inputs.warm is None else stage.epochs
-        checks = {"frequency": max(1, stage.epochs // 10), "patience": patience, "relative_delta": 0}
+        every = max(1, stage.epochs // (1 if experiment.recipe.quick else 10))
+        checks = {"frequency": every, "patience": patience, "relative_delta": 0}
         own = {"last_epoch": stage.epochs, "sides": experiment.sides}
         if hint is not ValidationStopper:
             own = {"metric": "mrr" if len(experiment.sides) > 1 else f"{experiment.sides[0]}.realistic.mrr"}

@@ -1,14 +1,19 @@
 """Metrics of ranks with their 95% intervals, and the baseline of ranking by frequency."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from pykeen.models import Model
+from pykeen.typing import Target
 from scipy.special import stdtrit
 from torch import Tensor
 
+from pykeen_mixed.graph.edges import EdgeIndex
+from pykeen_mixed.graph.leaks import pair_keys
 from pykeen_mixed.ranking.facts import Facts
 from pykeen_mixed.ranking.ranker import RowRanker
+from pykeen_mixed.ranking.ranks import rank_split, reciprocal_ranks
 
 METRICS = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "mean_rank")
 
@@ -60,3 +65,16 @@ def gain_beyond_noise(after: np.ndarray, before: np.ndarray, groups: np.ndarray 
     """The mean difference of paired values, or 0 if its interval holds 0."""
     gain = float(np.mean(after - before))
     return gain if abs(gain) > margin(after - before, groups) else 0.0
+
+
+def summarised(
+    model: Model, facts: Facts, triples: Tensor, known: EdgeIndex, sides: Sequence[Target], ranks: list[np.ndarray]
+) -> dict[str, Any]:
+    """The figures of a summary, from the ranks of the model and then, if there is one, those of its re-ranker."""
+    groups = np.tile(pair_keys(triples.cpu().numpy(), len(facts.graph.entities)), len(sides))
+    baseline = 1 / reciprocal_ranks(rank_split(Frequency(model, facts), triples, known, sides))
+    found = measured(ranks[-1], groups) | {
+        "vectors": measured(ranks[0], groups),
+        "baseline": measured(baseline.flatten().cpu().numpy(), groups),
+    }
+    return found | ({"rerank_gain": gain_beyond_noise(1 / ranks[1], 1 / ranks[0], groups)} if ranks[1:] else {})

@@ -25,11 +25,14 @@ class Size(NamedTuple):
     @property
     def dimension(self) -> int:
         """The size of a component."""
-        return 100 if self.small else 200 if self.entities <= 200_000 else 64 if self.entities <= 1_000_000 else 32
+        if self.quick:
+            return 32 if self.small else 20
+        return 100 if self.entities <= 200_000 else 64 if self.entities <= 1_000_000 else 32
 
-    def epochs(self, passes: float, most: int) -> int:
-        """Enough epochs to see about this many million triples, between 20 and ``most``."""
-        return max(20, min(most, round(passes * 1e6 / self.triples)))
+    def epochs(self, passes: float, most: int, least: int = 20) -> int:
+        """Enough epochs to see about this many million triples, within the bounds. A quick run has a third."""
+        epochs = max(least, min(most, round(passes * 1e6 / self.triples)))
+        return epochs // 3 if self.quick else epochs
 
     def batch(self, most: int) -> int:
         """A batch size that leaves an epoch at least 20 steps, where the graph allows."""
@@ -62,6 +65,9 @@ def _distances(size: Size, model: Mapping[str, Any], numbers: int, rate: float =
 
 def _rotations(size: Size, numbers: int, learns_curvature: bool) -> Settings:
     settings = _distances(size, {"embedding_dim": size.dimension, "rotations": True, "self_loop_bias": True}, numbers)
+    if not size.small:
+        brief = {"loss_kwargs": {"pos_weight": 4.0}, "training_kwargs": {"num_epochs": size.epochs(3.3, 30, 10)}}
+        settings = merge(settings, brief, {"optimizer_kwargs": {"lr": 2**0.5 * settings["optimizer_kwargs"]["lr"]}})
     if not learns_curvature:
         return settings
     if not size.small:  # at a curvature of 1, Adagrad's first steps throw the entities to the antipode
@@ -71,6 +77,10 @@ def _rotations(size: Size, numbers: int, learns_curvature: bool) -> Settings:
         "model_kwargs": {"origin_biases": True, "curvature": 0.02},
         "optimizer_kwargs": {"lr": 0.3},
         "training_loop_kwargs": {"n3": 0.002, "relation_prediction": 0.2},
+        "training_kwargs": {
+            "batch_size": size.batch(max(500, min(1000, size.triples // 30))),
+            "num_epochs": size.epochs(400 / size.entities, 40, 6),
+        },
     }
     return merge(settings, factorization)
 

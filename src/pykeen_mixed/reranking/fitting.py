@@ -30,7 +30,9 @@ logger = logging.getLogger(__name__)
 
 FEWEST = 20
 """Held-out queries below which the stage is not tried."""
-_MOST_QUERIES, _MOST_SCORES, _ENOUGH = 24_000, 2 * 10**9, 1000
+_MOST_QUERIES, _MOST_SCORES, _ENOUGH, _STEPS = 24_000, 2 * 10**9, 1000, 2000
+_QUICK = 2, 7
+"""What a quick run divides the queries and the steps by."""
 _SURE, _LIKELY = 2.5, 1.64
 """Standard errors. The stage stays if it likely raises the MRR, or surely lifts ranks and likely keeps the MRR."""
 
@@ -61,9 +63,10 @@ def _examples(
     before, is_outside = _ranks(scores, rows, own), (candidates[rows] != answers.unsqueeze(1)).all(dim=1)
     places = is_listed.nonzero(as_tuple=True)
     scores[places[0], candidates[places]] = -torch.inf
-    behind = _ranks(scores, rows, own) + (is_listed & ~is_answer).sum(dim=1)[rows]
-    outside = torch.bincount(rows[is_outside], minlength=len(queries)).float()
-    merits = _merits(len(queries), rows, before), _merits(len(queries), rows[is_outside], behind[is_outside])
+    missed = rows[is_outside]
+    behind = _ranks(scores, missed, own[is_outside]) + (is_listed & ~is_answer).sum(dim=1)[missed]
+    outside = torch.bincount(missed, minlength=len(queries)).float()
+    merits = _merits(len(queries), rows, before), _merits(len(queries), missed, behind)
     return [inputs(families).half(), queries.cpu(), is_listed, is_answer, outside, *merits]
 
 
@@ -82,7 +85,7 @@ def _all_examples(describe: Callable[[Tensor], list[Tensor]], queries: Tensor, s
     return found
 
 
-def _committee(examples: Examples, num_kinds: int, seed: int) -> Committee:
+def _committee(examples: Examples, num_kinds: int, seed: int, steps: int) -> Committee:
     """Standardises the examples in place, and learns from them."""
     generator = torch.Generator().manual_seed(seed)
     committee = Committee(examples.inputs.shape[-1], num_kinds, generator)
@@ -92,7 +95,7 @@ def _committee(examples: Examples, num_kinds: int, seed: int) -> Committee:
     for part in examples.inputs.split(256):
         part.copy_(committee.standardised(part))
     if team().leads:
-        committee.learn(examples, generator)
+        committee.learn(examples, generator, steps)
     for weight in committee.requires_grad_(False).parameters():
         team().merge(weight if team().leads else weight.zero_())
     return committee
@@ -120,15 +123,18 @@ def _with_lent_twins(graph: Graph, seed: int) -> Graph:
     return replace(graph, train=np.concatenate([graph.train, valid[is_lent]]), valid=valid[~is_lent])
 
 
-def fit_reranker(model: Model, facts: Facts, seed: int = 0) -> tuple[Reranker | None, dict[str, Any]]:
+def fit_reranker(
+    model: Model, facts: Facts, seed: int = 0, quick: bool = False
+) -> tuple[Reranker | None, dict[str, Any]]:
     """The stage for a model and its graph, or ``None`` if validation cannot show that it helps; and its figures.
 
     It reads the training and validation splits, and never the test split. Short of memory, it learns from less.
     """
-    most = min(_MOST_QUERIES, max(_ENOUGH, _MOST_SCORES // len(facts.graph.entities)))
+    fewer, shorter = _QUICK if quick else (1, 1)
+    most = min(_MOST_QUERIES, max(_ENOUGH, _MOST_SCORES // len(facts.graph.entities))) // fewer
     while most >= _ENOUGH // 4:
         try:
-            return _fit(model, facts, seed, most)
+            return _fit(model, facts, seed, most, _STEPS // shorter)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error) or team().size > 1:
                 raise
@@ -137,7 +143,7 @@ def fit_reranker(model: Model, facts: Facts, seed: int = 0) -> tuple[Reranker | 
     return None, {"used": False, "queries": 0}
 
 
-def _fit(model: Model, facts: Facts, seed: int, most: int) -> tuple[Reranker | None, dict[str, Any]]:
+def _fit(model: Model, facts: Facts, seed: int, most: int, steps: int) -> tuple[Reranker | None, dict[str, Any]]:
     start, whole = time.perf_counter(), facts
     facts = Facts(_with_lent_twins(facts.graph, seed), facts.device) if "valid" in facts.graph.carved else facts
     graph = facts.graph
@@ -155,7 +161,7 @@ def _fit(model: Model, facts: Facts, seed: int, most: int) -> tuple[Reranker | N
     evidence = Evidence(adjacency, facts.habits, reach, rules, unit_vectors(model))
     describe = partial(_examples, ranker := Ranker(model, keeps=True), facts, whole, evidence, held_out)
     *fields, before, behind = _all_examples(describe, queries, min(512, ranker.chunks.size))
-    committee = _committee(examples := Examples(*fields), adjacency.num_kinds, seed)
+    committee = _committee(examples := Examples(*fields), adjacency.num_kinds, seed, steps)
     after = behind + _listed_merits(committee, examples)
     # A query that a lent twin gives away does not count.
     lent = graph.train[len(whole.graph.train) :]

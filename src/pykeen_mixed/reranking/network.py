@@ -11,9 +11,7 @@ from torch.nn.functional import softplus
 MEMBERS, _HIDDEN = 4, 64
 _ABSENT = -1e4
 """The logit of an empty place in a list."""
-_RATE, _DECAY, _EPOCHS, _STEPS = 5e-3, 0.1, 8, 2000
-_HARDEST, _DRAWN = 24, 12
-"""After the first epoch a list shrinks to its answers and best rivals, and some others at random."""
+_RATE, _DECAY, _EPOCHS = 5e-3, 0.1, 8
 
 
 class Examples(NamedTuple):
@@ -31,15 +29,6 @@ class Examples(NamedTuple):
 def folds(queries: Tensor) -> Tensor:
     """The member that does not learn from each query."""
     return (queries[:, 0] * 40_503 + queries[:, 1] * 7_919) % 65_521 % MEMBERS
-
-
-def _shortlist(logits: Tensor, is_answer: Tensor, epoch: int, generator: torch.Generator) -> Tensor:
-    """The places in lists ``(..., k)`` that a step learns from, by the logits that they had when last seen."""
-    if not epoch or logits.shape[-1] <= _HARDEST + _DRAWN:
-        return torch.arange(logits.shape[-1])
-    hardest = logits.masked_fill(is_answer, torch.inf).topk(_HARDEST, sorted=False).indices
-    chances = torch.rand(logits.shape, generator=generator) + is_answer - (logits == _ABSENT).float()
-    return chances.scatter_(-1, hardest, 2).topk(_HARDEST + _DRAWN, sorted=False).indices
 
 
 class Committee(nn.Module):
@@ -98,28 +87,23 @@ class Committee(nn.Module):
         return logits[folds(queries), torch.arange(len(x))] if is_cautious else logits.mean(dim=0)
 
     @torch.enable_grad()
-    def learn(self, examples: Examples, generator: torch.Generator) -> None:
-        """Each answer takes a softmax against the list's candidates that are no answer."""
+    def learn(self, examples: Examples, generator: torch.Generator, steps: int) -> None:
+        """Each answer takes a softmax against the list's candidates that are no answer, for about so many steps."""
         own = [(folds(examples.queries) != member).nonzero()[:, 0] for member in range(MEMBERS)]
         own = [x if len(x) else torch.arange(len(examples.queries)) for x in own]
         most = max(map(len, own))
         size = min(48, max(8, most // 128))
         batches = math.ceil(most / size)
-        epochs = max(2, min(_EPOCHS, _STEPS // batches))
+        epochs = max(2, min(_EPOCHS, steps // batches))
         optimizer = torch.optim.AdamW(self.parameters(), weight_decay=_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=epochs * batches)
-        seen = torch.zeros(MEMBERS, *examples.is_listed.shape)
-        for epoch in range(epochs):
+        for _ in range(epochs):
             orders = [x[torch.randperm(most, generator=generator) % len(x)] for x in own]
             for batch in torch.stack(orders).split(size, dim=1):
-                members, whole = torch.arange(MEMBERS).view(-1, 1, 1), examples.is_answer[batch]
-                places = batch.unsqueeze(2), _shortlist(seen[members[:, 0], batch], whole, epoch, generator)
-                x, is_listed, is_answer = (x[places] for x in (examples.inputs, examples.is_listed, examples.is_answer))
-                logits, odds = self._each(x.float(), examples.queries[batch, 1], is_listed)
-                seen[members, *places] = logits.detach()
-                rivals = logits.masked_fill(is_answer, _ABSENT).logsumexp(dim=2, keepdim=True)
-                inside, outside = whole.sum(dim=2), examples.outside[batch]
-                order = (softplus(rivals - logits) * is_answer).sum(dim=(1, 2)) / is_answer.sum(dim=(1, 2)).clamp_min(1)
+                x, queries, is_listed, is_answer, outside = (x[batch] for x in examples)
+                logits, odds = self._each(x.float(), queries[..., 1], is_listed)
+                rivals, inside = logits.masked_fill(is_answer, _ABSENT).logsumexp(dim=2, keepdim=True), is_answer.sum(2)
+                order = (softplus(rivals - logits) * is_answer).sum(dim=(1, 2)) / inside.sum(dim=1).clamp_min(1)
                 optimizer.zero_grad()
                 (order + (softplus(odds) - odds * outside / (inside + outside)).mean(dim=1)).sum().backward()
                 optimizer.step()

@@ -1,0 +1,71 @@
+"""The polar chart: other parameters for the same tangent vectors, in which curved spaces train as well as flat ones.
+
+With plain tangent vectors three things go wrong where the curvature is real.
+
+- Far points attract each other through the origin, so most of a gradient is radial. An adaptive optimiser divides
+  each coordinate by that, and the direction hardly moves.
+- A step sideways also lengthens a vector, so at a high rate the entities drift out to the rim.
+- The loss first wants all scores lower. The translations get a gradient at every step, so they are the quickest to
+  oblige: they carry every query away from the entities, and stay there.
+"""
+
+import math
+
+import torch
+from pykeen.nn import Embedding, Representation
+from torch import Tensor, nn
+
+from pykeen_mixed.adapters.modules import Lookup
+from pykeen_mixed.geometry.signature import ProductSpace
+
+RADIUS_RATE, TRANSLATION_RATE = 0.3, 0.05
+"""How fast these move, relative to the optimiser's rate."""
+_SOFTNESS = 0.2
+"""A direction shorter than this gives a shorter vector, so that all start near the origin."""
+_WIDEST = {-1: 2.0, 1: 1.2}
+"""The largest angle from the origin at which entities start."""
+
+
+class _Over(Lookup):
+    def __init__(self, base: Representation) -> None:
+        super().__init__(max_id=base.max_id, shape=base.shape, unique=False)
+        self.base = base
+
+
+class PolarVectors(_Over):
+    """Tangent vectors as a direction and a radius in each component."""
+
+    def __init__(self, base: Representation, space: ProductSpace) -> None:
+        super().__init__(base)
+        self.radii = Embedding(max_id=base.max_id, shape=len(space.signs), initializer=nn.init.zeros_)
+        self.sizes = [len(part) for part in space.split(torch.empty(base.shape))]
+        # The weights sum to 1, so more components need longer vectors for the same range of scores.
+        limits = [_WIDEST.get(sign, math.inf) / (2 * space.initial_curvature**0.5) for sign in space.signs]
+        self.starts = nn.Buffer(torch.tensor([min(len(limits) ** 0.5, x) for x in limits]))
+
+    def look_up(self, indices: Tensor | None) -> Tensor:
+        radii = (self.starts + RADIUS_RATE * self.radii(indices)).split(1, dim=-1)
+        parts = zip(self.base(indices).split(self.sizes, dim=-1), radii, strict=True)
+        scaled = [x * (radius * (x.norm(dim=-1, keepdim=True).square() + _SOFTNESS**2).rsqrt()) for x, radius in parts]
+        return torch.cat(scaled, dim=-1)
+
+
+class SharedOffset(_Over):
+    """Biases with a part that all entities share. It lowers all scores at once."""
+
+    def __init__(self, base: Representation) -> None:
+        super().__init__(base)
+        self.offset = nn.Parameter(torch.zeros(()))
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.offset)
+
+    def look_up(self, indices: Tensor | None) -> Tensor:
+        return self.base(indices) + self.offset
+
+
+class SlowTranslations(_Over):
+    """Translations as a fraction of their parameters."""
+
+    def look_up(self, indices: Tensor | None) -> Tensor:
+        return TRANSLATION_RATE * self.base(indices)
