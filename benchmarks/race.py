@@ -15,23 +15,27 @@ from typing import Any
 import click
 
 from benchmarks.timing import machine
+from pykeen_mixed import load
 from pykeen_mixed.cli.printing import print_table
 
 
-def _cold(*command: object) -> tuple[dict[str, Any], float]:
+def _cold(scratch: str, *command: object) -> tuple[dict[str, Any], float]:
     """What a command prints as JSON, and its seconds."""
-    with tempfile.TemporaryDirectory() as scratch:
-        caches = {name: f"{scratch}/{name}" for name in ("NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")}
-        line, start = [str(x).format(scratch=scratch) for x in command], time.perf_counter()
-        done = subprocess.run(line, stdout=subprocess.PIPE, check=True, env=os.environ | caches)
-        return json.loads(done.stdout), time.perf_counter() - start
+    caches = {name: f"{scratch}/{name}" for name in ("NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")}
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True, env=os.environ | caches)
+    return json.loads(done.stdout), time.perf_counter() - start
 
 
 def _train(python: str, data: str, *options: str) -> dict[str, Any]:
-    summary, seconds = _cold(python, "-m", "pykeen_mixed", "train", data, "--json", "--out", "{scratch}/run", *options)
+    with tempfile.TemporaryDirectory() as scratch:
+        command = python, "-m", "pykeen_mixed", "train", data, "--json", "--out", f"{scratch}/run", *options
+        summary, seconds = _cold(scratch, *command)
+        if "vectors" not in summary:  # release 0.2.0 adds a vacancy bias instead of re-ranking
+            (earlier := load(f"{scratch}/run", "cpu")).model.vacancies.bias.zero_()
+            summary["vectors"] = earlier.evaluate().overall
     stages = {f"{x['name']}_seconds": x["seconds"] for x in summary["stages"]}
-    plain = summary.get("vectors", {}).get("mrr")
-    return {"seconds": seconds, "mrr": summary["mrr"], "vectors": plain, **stages}
+    return {"seconds": seconds, "mrr": summary["mrr"], "vectors": summary["vectors"]["mrr"], **stages}
 
 
 @click.group()
@@ -61,7 +65,8 @@ def run(data: tuple[str, ...], release: str | None, with_stock: str | None, out:
             record(graph, "release", _train(release, graph))
         if graph == with_stock:
             for side in ("fused", "stock"):
-                figures, seconds = _cold(sys.executable, "-m", "benchmarks.race", "epoch", graph, side)
+                with tempfile.TemporaryDirectory() as scratch:
+                    figures, seconds = _cold(scratch, sys.executable, "-m", "benchmarks.race", "epoch", graph, side)
                 record(graph, f"{side} epoch", figures | {"seconds": seconds})
     print_table([{name: x.get(name) for name in ("data", "side", "seconds", "mrr", "vectors")} for x in rows], digits=3)
 

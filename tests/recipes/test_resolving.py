@@ -114,5 +114,5 @@ def test_shorter_vectors_get_a_higher_rate_on_a_large_graph():
     def rate(**options):
         return recommended(M2GNN.family(options), Size(50_000, 100_000), options)["optimizer_kwargs"]["lr"]
 
-    assert rate() == 0.07
-    assert rate(embedding_dim=50) == rate(signature="H100 E50") == pytest.approx(0.14)
+    assert rate() == pytest.approx(0.14)
+    assert rate(embedding_dim=50) == rate(signature="H100 E50") == pytest.approx(0.14 * 2**0.5)

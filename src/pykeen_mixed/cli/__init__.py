@@ -4,12 +4,12 @@ These modules import the library inside their functions, so that ``--help`` answ
 """
 
 import importlib
-import os
 import signal
 import sys
 
 import click
 
+from pykeen_mixed.cli.process import tune_process
 from pykeen_mixed.cli.quiet import notes_only
 from pykeen_mixed.errors import MixedError
 
@@ -53,11 +53,7 @@ def _terminate(*_: object) -> None:
 
 def main() -> None:
     """Run a command, and turn a user's mistake into one line on standard error."""
-    # OpenMP's threads otherwise spin so long that, on a busy machine, they starve the one that they wait for.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    # Arrow's own allocator reserves a gibibyte at once, which counts against a limit on the process's memory.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    tune_process()
     handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         sys.exit(group.main(prog_name="pykeen-mixed", standalone_mode=False))

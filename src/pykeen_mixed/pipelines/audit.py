@@ -36,7 +36,7 @@ def _trained_without(run: Predictor, graph: Graph) -> Predictor:
     options = {"random_seed": run.summary.get("seed") or 0, "device": run.model.device, "use_tqdm": False}
     recipe = like(resolve(model | options, graph, inverse_triples=run.model.use_inverse_triples), run)
     stages = [
-        stage.lasting(max(1, round(_EPOCHS * min(stage.epochs, len(run.history.get(stage.name, ())) or stage.epochs))))
+        stage.lasting(min(stage.epochs, len(run.history.get(stage.name, ())) or stage.epochs)).shortened(_EPOCHS)
         for stage in recipe.stages
         if not stage.refines
     ]

@@ -101,10 +101,7 @@ class WarmStart:
         """Shorten the recipe of a fresh run."""
         if not all(is_fused(stage.training_loop.hint) for stage in recipe.stages):
             raise InputError("PyKEEN's own loops would reset the weights; a warm start needs the fused loop")
-        stages = [
-            x if x.refines or x.epochs_from != "rule" else x.lasting(max(1, int(_EPOCH_SHARE * x.epochs)))
-            for x in recipe.stages
-        ]
+        stages = [x if x.refines or x.epochs_from != "rule" else x.shortened(_EPOCH_SHARE) for x in recipe.stages]
         return dataclasses.replace(like(recipe, self.run), stages=tuple(stages), least_validation=ENOUGH)
 
     def _old_ids(self, triples: np.ndarray) -> np.ndarray:

@@ -91,6 +91,10 @@ class StageRecipe(_Arguments):
         """A copy with so many epochs."""
         return self.changed(training_kwargs={"num_epochs": epochs})
 
+    def shortened(self, share: float) -> Self:
+        """A copy with a share of the epochs. A short run needs most of its own, so four stay."""
+        return self.lasting(max(min(self.epochs, 4), int(share * self.epochs)))
+
     def scheduled(self) -> Self:
         """A copy whose cosine schedule ends with the last epoch, unless it has a length."""
         is_open = self.lr_scheduler.hint == "cosineannealing" and "T_max" not in self.lr_scheduler.options

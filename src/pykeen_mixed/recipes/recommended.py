@@ -30,9 +30,9 @@ class Size(NamedTuple):
         return 100 if self.entities <= 200_000 else 64 if self.entities <= 1_000_000 else 32
 
     def epochs(self, passes: float, most: int, least: int = 20) -> int:
-        """Enough epochs to see about this many million triples, within the bounds. A quick run has a third."""
+        """Enough epochs to see about this many million triples, within the bounds. A quick run has a quarter."""
         epochs = max(least, min(most, round(passes * 1e6 / self.triples)))
-        return epochs // 3 if self.quick else epochs
+        return max(2, epochs // 4) if self.quick else epochs
 
     def batch(self, most: int) -> int:
         """A batch size that leaves an epoch at least 20 steps, where the graph allows."""
@@ -66,8 +66,13 @@ def _distances(size: Size, model: Mapping[str, Any], numbers: int, rate: float =
 def _rotations(size: Size, numbers: int, learns_curvature: bool) -> Settings:
     settings = _distances(size, {"embedding_dim": size.dimension, "rotations": True, "self_loop_bias": True}, numbers)
     if not size.small:
-        brief = {"loss_kwargs": {"pos_weight": 4.0}, "training_kwargs": {"num_epochs": size.epochs(3.3, 30, 10)}}
-        settings = merge(settings, brief, {"optimizer_kwargs": {"lr": 2**0.5 * settings["optimizer_kwargs"]["lr"]}})
+        brief = {
+            # On a sparse graph an entity is seldom an answer, and often a negative.
+            "loss_kwargs": {"pos_weight": 4.0 if size.triples < 5 * size.entities else 1.0},
+            "optimizer_kwargs": {"lr": 2**0.5 * settings["optimizer_kwargs"]["lr"]},
+            "training_kwargs": {"num_epochs": size.epochs(4.4, 30, 10)},
+        }
+        settings = merge(settings, brief)
     if not learns_curvature:
         return settings
     if not size.small:  # at a curvature of 1, Adagrad's first steps throw the entities to the antipode

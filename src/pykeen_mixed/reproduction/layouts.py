@@ -51,7 +51,10 @@ def _measured(row: Row) -> list[str]:
         return [MISSING if row.experiment else ""]
     first = row.records[0]
     seconds = row.mean("cpu_seconds" if first["device"] == "cpu" else "train_seconds")
-    base = f", base {_figure(row.mean('mrr_of_base'))}" if "mrr_of_base" in first else ""
+    base = ""
+    if (before := row.mean("mrr_of_base")) is not None:
+        gain = statistics.fmean(record["vectors"]["mrr"] for record in row.records) - before
+        base = f"; over its base {gain:+.4f} ± {row.mean('margin_of_gain'):.4f}".replace("0.", ".")
     return [
         _with_spread([record["vectors"]["mrr"] for record in row.records]) + base,
         _with_spread([record["mrr"] for record in row.records if "reranker" in record]),

@@ -129,8 +129,5 @@ TABLES = {
     "defaults": Table("The recommended settings, with no preset", _defaults),
     "best": Table("The best presets, and 32 numbers for an entity", _best),
     "updater": Table("The updater against the same training without it", _updater),
-    "tetrahedron": Table(
-        "MIG-TF against the shortly trained TuckER that it starts from", lambda: _models(("MIG-TF-short",))
-    ),
     "curvature": Table("The mixed space against a flat one of its size", _curvature),
 }
