@@ -31,7 +31,7 @@ assert type(sys.modules["pykeen"]) is types.ModuleType
 """
 NOT_LOADED = "assert not {{{}}} & set(sys.modules)"
 FIRST_IMPORTS = [
-    "import pykeen.models; " + NOT_LOADED.format("'matplotlib', 'pykeen.pipeline'"),
+    "import pykeen.models; " + NOT_LOADED.format("'matplotlib', 'numba', 'pykeen.pipeline'"),
     "import pykeen.nn",
     "import pykeen.training",
     "import pykeen.evaluation",

@@ -57,7 +57,7 @@ def outcome(directory):
 )
 @pytest.mark.cpu
 def test_each_checkpoint_leads_to_the_same_run_without_pickle(cli, snapshots, monkeypatch, options):
-    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.affordable_epochs", lambda *_: 2)
+    monkeypatch.setattr("pykeen_mixed.pipelines.trainer.on_trial", lambda _, recipe, *__: recipe.lasting(2))
     for name in ("save", "load"):
         monkeypatch.setattr(torch, name, None)
     cli(*TRAIN, *options, "--out", "whole")
@@ -77,8 +77,15 @@ def test_a_stage_that_stopped_early_stays_stopped(cli, snapshots):
         assert outcome(snapshot) == outcome("whole")
 
 
+def test_a_checkpoint_within_a_stage_that_would_now_be_left_out_keeps_its_weights(cli, snapshots, monkeypatch):
+    cli(*TRAIN, "--out", "whole")
+    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.step_cost", lambda *_: 1e30)
+    cli(*TRAIN, "--out", last := snapshots[-2], "--resume")
+    assert load(last).summary["mrr"] == load("whole").summary["mrr"]
+
+
 def test_an_updater_that_gets_no_epoch_resumes(cli, snapshots, monkeypatch):
-    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.affordable_epochs", lambda *_: 0)
+    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.step_cost", lambda *_: 1e30)
     cli(*TRAIN, "--refit", "--out", "whole")
     assert load("whole").history["updater"] == []
     for snapshot in snapshots[2:4]:

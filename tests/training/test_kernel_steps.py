@@ -13,6 +13,7 @@ from pykeen_mixed.training.linear_step import LinearStep
 from pykeen_mixed.training.loop import FusedTrainingLoop
 from pykeen_mixed.training.product_step import ProductStep
 from pykeen_mixed.training.updates import RowUpdates, sparse_gradients
+from tests.models.cases import graph, random_model
 
 pytestmark = pytest.mark.cpu
 LOSSES = {
@@ -132,6 +133,16 @@ def test_the_updaters_kernels_have_torchs_gradients(cls, heads, threads, monkeyp
     monkeypatch.setattr("pykeen_mixed.kernels.attention._TILE", 7)
     options = {"signature": "H8 S5 E7", "num_heads": heads, "edge_dropout": 0.8, "max_neighbours": 9}
     assert_agree(*both_steps("sampled logistic", 0.1, cls, batch=4, threads=threads, **options))
+
+
+def test_the_updaters_kernels_encode_the_whole_graph_for_ranking(monkeypatch):
+    model = random_model("M2GNN", graph(200, triples=500, inverse=True))
+    expected = model.updater().detach()
+    monkeypatch.setattr("pykeen_mixed.nn.updater.KERNELS_FROM", 0)
+    monkeypatch.setattr("pykeen_mixed.kernels.attention._TILE", 7)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    with torch.inference_mode():
+        assert 0 < (model.updater() - expected).abs().max() < 1e-4
 
 
 @pytest.mark.parametrize("rotations", [False, True])

@@ -138,7 +138,7 @@ def test_a_regularizer_adds_its_term_once():
 
 @pytest.mark.cpu
 def test_a_compiled_step_equals_an_eager_one(caplog, monkeypatch):
-    monkeypatch.setattr("pykeen_mixed.training.loop.ProductStep.takes", lambda *_: False)
+    monkeypatch.setattr("pykeen_mixed.training.product_step.ProductStep.takes", lambda *_: False)
     triples = graph(entities=700, triples=64, inverse=True)
     model = random_model("MuRMP-autoKT", triples, signature="H24 S2", loss="crossentropy", self_loop_bias=True)
     eager, compiled = (one_step(model, triples, candidates="all", compile=flag)[1:] for flag in (False, True))
@@ -158,7 +158,7 @@ def test_a_model_without_kernels_is_compiled_with_our_pass(caplog, monkeypatch):
         added.append(len(graph.nodes) - before)
 
     monkeypatch.setattr(Hoisting, "__call__", counting)
-    monkeypatch.setattr("pykeen_mixed.training.loop.ProductStep.takes", lambda *_: False)
+    monkeypatch.setattr("pykeen_mixed.training.product_step.ProductStep.takes", lambda *_: False)
     monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
     settings = recommended(MuRMPAutoKT.family({}), Size(50_000, 100_000), {})
     triples = graph(entities=700, triples=64, inverse=True)

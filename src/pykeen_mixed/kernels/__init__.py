@@ -1,4 +1,7 @@
-"""The inner loops of training and ranking on a CPU, in numba. Tests hold them to torch's values and gradients."""
+"""The inner loops of training and ranking on a CPU, in numba. Tests hold them to torch's values and gradients.
+
+What the plug-in imports takes these modules only where it calls them, so that no user of PyKEEN waits for numba.
+"""
 
 from collections.abc import Callable
 from typing import Any

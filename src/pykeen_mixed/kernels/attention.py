@@ -64,12 +64,15 @@ class _Component:
             )
 
 
-def _components(rows: Tensor, block: Any, operands: Sequence[Tensor], work: ndarray) -> list[_Component]:
+def _components(rows: Tensor, block: Any, leak: float, operands: Sequence[Tensor], work: ndarray) -> list[_Component]:
     each = [operands[i : i + _OPERANDS] for i in range(0, len(operands), _OPERANDS)]
     bounds = torch.searchsorted(block.target, torch.arange(len(block.own) + 1))
     edges = [x.contiguous().numpy() for x in (block.own, bounds, block.source, block.relation)]
     firsts, starts = ([0, *accumulate(x[-1].shape[axis] for x in each)] for axis in (0, 1))
-    graphs = [Graph(rows.detach().numpy(), starts[i], starts[i + 1], *edges) for i in range(len(each))]
+    graphs = [
+        Graph(rows.detach().numpy(), starts[i], starts[i + 1], edges[0], edges[1], edges[2], edges[3], leak)
+        for i in range(len(each))
+    ]
     return list(map(_Component, graphs, firsts, each, work))
 
 
@@ -80,9 +83,11 @@ def _tiles(targets: int) -> list[slice]:
 
 class _Layers(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, block: Any, picked: Tensor, *operands: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, rows: Tensor, block: Any, leak: float, picked: Tensor, *operands: Tensor
+    ) -> tuple[Tensor, Tensor]:
         ctx.work = _zeros(len(operands) // _OPERANDS, 3, len(block.source), len(operands[0])).numpy()
-        components, tiles = _components(rows, block, operands, ctx.work), _tiles(len(block.own))
+        components, tiles = _components(rows, block, leak, operands, ctx.work), _tiles(len(block.own))
         result = _zeros(len(block.own), components[-1].span.stop)
         threads = len(shares(len(tiles), 1))
 
@@ -91,7 +96,7 @@ class _Layers(torch.autograd.Function):
                 component.forward(result.numpy(), tiles[thread.start :: threads])
 
         side_by_side(work, shares(threads, 1))
-        ctx.block, ctx.picked = block, block.own[picked]
+        ctx.block, ctx.leak, ctx.picked = block, leak, block.own[picked]
         ctx.save_for_backward(rows, result, *operands)
         return rows.index_select(0, ctx.picked), result
 
@@ -99,7 +104,7 @@ class _Layers(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, for_picked: Tensor, grads: Tensor) -> tuple[Tensor | None, ...]:
         rows, result, *operands = (x.detach() for x in ctx.saved_tensors)
-        components, tiles = _components(rows, ctx.block, operands, ctx.work), _tiles(len(result))
+        components, tiles = _components(rows, ctx.block, ctx.leak, operands, ctx.work), _tiles(len(result))
         for_rows, totals = _zeros(*rows.shape), [torch.zeros(x.shape) for x in operands]
         threads = min(len(components), len(shares(len(tiles), 1)))
 
@@ -110,14 +115,16 @@ class _Layers(torch.autograd.Function):
 
         for turn in range(len(components)):
             side_by_side(partial(back, turn), shares(threads, 1))
-        return for_rows.index_add_(0, ctx.picked, for_picked), None, None, *totals
+        return for_rows.index_add_(0, ctx.picked, for_picked), None, None, None, *totals
 
 
-def attention_layers(rows: Tensor, block: Any, operands: Sequence[Sequence[Tensor]], picked: Tensor) -> Any:
+def attention_layers(
+    rows: Tensor, block: Any, leak: float, operands: Sequence[Sequence[Tensor]], picked: Tensor
+) -> Any:
     """The vectors that the ``picked`` targets came with, and the new vectors of all the block's targets.
 
     :param rows: the vectors of its nodes, with the components side by side.
     :param operands: for each component, the fields of :class:`~pykeen_mixed.kernels.edges.Small`, the heads' weights
         for the sources ``(heads, size, d)``, and the weights for the target.
     """
-    return _Layers.apply(rows.contiguous(), block, picked, *chain(*operands))
+    return _Layers.apply(rows.contiguous(), block, leak, picked, *chain(*operands))

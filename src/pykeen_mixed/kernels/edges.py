@@ -10,8 +10,6 @@ from pykeen_mixed.kernels import kernel
 from pykeen_mixed.kernels.elementary import ONE, ZERO, exp, tanh
 from pykeen_mixed.kernels.vectors import add, assign, clear, dot, fetch
 
-LEAK = 0.2
-
 
 class Graph(NamedTuple):
     """A block of edges, and the nodes' vectors."""
@@ -25,6 +23,8 @@ class Graph(NamedTuple):
     """Where each target's edges begin."""
     source: ndarray
     relation: ndarray
+    leak: float
+    """The slope of a negative logit."""
 
 
 class Small(NamedTuple):
@@ -59,7 +59,7 @@ def attend(graph: Graph, small: Small, first: int, out: ndarray, work: ndarray) 
                 for edge in range(low, high):
                     x = base + dot(graph.rows[graph.source[edge], span], small.sources[head])
                     x += small.logits[graph.relation[edge], head]
-                    logits[edge, head] = x if x > 0 else LEAK * x
+                    logits[edge, head] = x if x > 0 else graph.leak * x
                     top = max(top, logits[edge, head])
             for edge in range(low, high):
                 shares[edge, head] = exp(float32(logits[edge, head] - top)) if high - low > 1 else ONE
@@ -127,7 +127,9 @@ def attend_back(
                 add(for_rows[source, span], share, grad)
                 add(totals.messages[relation, head], share, message)
                 if high - low > 1:
-                    slope = share * (pulls[edge, head] - mean) * (ONE if logits[edge, head] > 0 else float32(LEAK))
+                    slope = (
+                        share * (pulls[edge, head] - mean) * (ONE if logits[edge, head] > 0 else float32(graph.leak))
+                    )
                     add(for_rows[source, span], slope, small.sources[head])
                     add(totals.sources[head], slope, graph.rows[source, span])
                     totals.logits[relation, head] += slope

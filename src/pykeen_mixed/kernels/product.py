@@ -130,7 +130,8 @@ class ProductLoss:
         rows, grads, size = self.rows, self.grads, len(self.ids)
         candidates, shifts = self._tables("candidates", rows.vectors[:size]), self._tables("shifts", rows.shifts)
         biases = rows.biases[:size] + self._origins([x.radii for x in candidates])
-        found = side_by_side(partial(self._share, candidates, shifts, biases), shares(len(self.triples), _FEWEST))
+        least = max(_FEWEST, _TILE // 2 // size)  # a share holds the GIL for a millisecond, however small it is
+        found = side_by_side(partial(self._share, candidates, shifts, biases), shares(len(self.triples), least))
         by_part = list(zip(*(x.components for x in found), strict=True))
         grads.biases[:size], grads.stretches[:], for_shifts = (_total(*x) for x in list(zip(*found, strict=True))[1:4])
         for index, threads in enumerate(by_part):

@@ -9,9 +9,6 @@ from pykeen_mixed.adapters.openmp import shares, side_by_side
 from pykeen_mixed.kernels.pairs import Pairs, subtract_distances
 from pykeen_mixed.kernels.radii import Part, Radii
 
-TILES_FROM = 2**17
-"""Scores. Fewer are as quick in torch, and need no compiler."""
-
 
 def subtract_all(scores: Tensor, parts: Sequence[tuple[Part, Sequence[Tensor], Tensor, Tensor]]) -> Tensor:
     """Take each component's weighted squared distances from the scores ``(b, n)``, in place.

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pykeen_mixed.kernels.edges import LEAK
 from pykeen_mixed.nn.edges import Block
 from pykeen_mixed.scoring.matmul import linear
+
+LEAK = 0.2
 
 
 class AttentionLayer(nn.Module):

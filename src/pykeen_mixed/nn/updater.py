@@ -17,8 +17,7 @@ from pykeen_mixed.adapters.tensors import version_of
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.geometry.signature import ProductSpace
 from pykeen_mixed.geometry.stereographic import Space
-from pykeen_mixed.kernels.attention import attention_layers
-from pykeen_mixed.nn.attention import AttentionLayer
+from pykeen_mixed.nn.attention import LEAK, AttentionLayer
 from pykeen_mixed.nn.edges import Block, Edges
 from pykeen_mixed.nn.representations import MappedRelations, NearIdentity, small_normal_
 
@@ -159,12 +158,14 @@ class GraphUpdaterRepresentation(Lookup):
         return list(zip(self.components, self.space.components(), *map(self.space.split, vectors), strict=True))
 
     def _through_kernels(self, far: Block, near: Block, x: Tensor, relations: Tensor, mapped: Tensor) -> list[Tensor]:
+        from pykeen_mixed.kernels.attention import attention_layers
+
         parts = self._parts(relations, mapped)
         first, second = zip(
             *((part.first.operands(a), part.second.operands(b)) for part, _, a, b in parts), strict=True
         )
-        kept, hidden = attention_layers(x, far, first, near.own)
-        update = attention_layers(hidden, near, second, near.own[:0])[1]
+        kept, hidden = attention_layers(x, far, LEAK, first, near.own)
+        update = attention_layers(hidden, near, LEAK, second, near.own[:0])[1]
         return [part.fuse(*rest) for part, *rest in self._parts(kept, update)]
 
     def encode(self, ids: Tensor) -> Tensor:

@@ -84,7 +84,7 @@ def _rotations(size: Size, numbers: int, learns_curvature: bool) -> Settings:
         "training_loop_kwargs": {"n3": 0.002, "relation_prediction": 0.2},
         "training_kwargs": {
             "batch_size": size.batch(max(500, min(1000, size.triples // 30))),
-            "num_epochs": size.epochs(400 / size.entities, 40, 6),
+            "num_epochs": size.epochs(400 / size.entities, 40, 8),
         },
     }
     return merge(settings, factorization)

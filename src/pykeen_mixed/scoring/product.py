@@ -10,11 +10,12 @@ from torch import Tensor
 
 from pykeen_mixed.geometry.signature import KINDS, ProductSpace, component_names
 from pykeen_mixed.geometry.stereographic import Ambient, Space, dot
-from pykeen_mixed.kernels.radii import Part
-from pykeen_mixed.kernels.ranking import TILES_FROM, subtract_all
 from pykeen_mixed.scoring.base import Form, Prepared, Rows, Score, join, nested
 from pykeen_mixed.scoring.matmul import inner
 from pykeen_mixed.scoring.transforms import multiply, squared_moduli
+
+_KERNEL_FROM = 2**17
+"""Scores to rank at once. Fewer are as quick in torch, and need no compiler."""
 
 
 @parse_docdata
@@ -113,8 +114,10 @@ class ProductManifoldInteraction(Score):
         parts = zip(self.space.components(), -self.weights(), products, queries[0], candidates[0], strict=True)
         return (weight * distance(space, *arguments) for space, weight, *arguments in parts)
 
-    def parts(self, sizes: Sequence[int]) -> list[Part]:
+    def parts(self, sizes: Sequence[int]) -> list[Any]:
         """The components, of these sizes, as the kernels take them."""
+        from pykeen_mixed.kernels.radii import Part
+
         numbers = (x.tolist() for x in (self.space.magnitudes(), self.weights()))
         each = zip(accumulate(sizes), sizes, self.space.signs, *numbers, strict=True)
         return [
@@ -127,6 +130,8 @@ class ProductManifoldInteraction(Score):
         ]
 
     def _tile(self, products: Any, queries: Any, candidates: Any) -> Tensor:
+        from pykeen_mixed.kernels.ranking import subtract_all
+
         parts = []
         each = zip(self.parts([0] * len(products)), products, queries[0], candidates[0], strict=True)
         for part, own, query, candidate in each:
@@ -139,7 +144,7 @@ class ProductManifoldInteraction(Score):
     def combine(self, products: Any, queries: Any, candidates: Any) -> Tensor:
         first = products[0][0]
         is_plain = not torch.is_grad_enabled() and first.is_cpu and first.dtype == torch.float32 and first.ndim == 2
-        if is_plain and first.numel() >= TILES_FROM and (queries[1].shape[1], len(candidates[1])) == (1, 1):
+        if is_plain and first.numel() >= _KERNEL_FROM and (queries[1].shape[1], len(candidates[1])) == (1, 1):
             return self._tile(products, queries, candidates)
         return sum(self._summands(self._tail_distance, products, queries, candidates), queries[1] + candidates[1])
 

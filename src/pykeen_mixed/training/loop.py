@@ -27,9 +27,7 @@ from pykeen_mixed.training.acceleration import ReplayedStep, worth_compiling, wo
 from pykeen_mixed.training.batches import Batch, Batches
 from pykeen_mixed.training.epochs import Epoch, EpochLoop
 from pykeen_mixed.training.exchange import GradientExchange, follow_leader
-from pykeen_mixed.training.linear_step import LinearStep
 from pykeen_mixed.training.objective import Objective
-from pykeen_mixed.training.product_step import ProductStep
 from pykeen_mixed.training.step import Step
 from pykeen_mixed.training.updates import RowUpdates, prefer_fused, sparse_gradients
 
@@ -37,6 +35,8 @@ logger = logging.getLogger(__name__)
 
 _SCORES_AT_ONCE = 2**26
 """Scores times entity representations in one pass. A larger batch is taken in parts."""
+_SCORES_IN_KERNELS = 2**28
+"""The kernels hold whole rows of scores, and cannot take fewer when memory runs out."""
 
 
 def _overrides(callbacks: MultiTrainingCallback, method: str) -> bool:
@@ -184,7 +184,11 @@ class FusedTrainingLoop(EpochLoop, SLCWATrainingLoop):
             self._plain_step(batches, chunk, label_smoothing),
             (self._scorer, self._objective(label_smoothing)),
         )
-        if self._uses_kernels(batches, epochs) and not eager.regularizers:
+        fits = max(batches.batch_size, 1024) * batches.scores_per_query <= _SCORES_IN_KERNELS
+        if self._uses_kernels(batches, epochs) and fits and not eager.regularizers:
+            from pykeen_mixed.training.linear_step import LinearStep
+            from pykeen_mixed.training.product_step import ProductStep
+
             if ProductStep.takes(*both):
                 return ProductStep(*both)
             if chunk is None and LinearStep.takes(*both):

@@ -1,7 +1,7 @@
 """The loss of a batch as a pure function of the rows that it touches, which is what gets compiled."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pykeen.losses import CrossEntropyLoss, Loss, PointwiseLoss
@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from pykeen_mixed.geometry.numerics import root
-from pykeen_mixed.kernels.losses import Terms
 from pykeen_mixed.models.scorer import add_self_loops
 from pykeen_mixed.scoring.base import Prepared, Rows, Score
 from pykeen_mixed.scoring.matmul import linear
@@ -59,8 +58,10 @@ class Objective:
         """The context for a forward pass."""
         return torch.autocast(device, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
-    def terms(self, queries: int, candidates: int) -> Terms:
+    def terms(self, queries: int, candidates: int) -> Any:
         """A cross-entropy or a binary one as the kernels take it, for queries with so many candidates each."""
+        from pykeen_mixed.kernels.losses import Terms
+
         loss, smoothing, is_mean = self.loss, float(self.label_smoothing), self.loss.reduction == "mean"
         if isinstance(loss, CrossEntropyLoss):
             floor = smoothing / candidates

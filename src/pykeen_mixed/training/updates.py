@@ -9,7 +9,6 @@ from torch.optim import SGD, Adagrad, Adam, AdamW, Optimizer
 
 from pykeen_mixed.adapters.openmp import shares, side_by_side
 from pykeen_mixed.adapters.tensors import sparse_rows
-from pykeen_mixed.kernels.adagrad import update_rows
 
 SPARSE_FROM = 2**17
 """Numbers in a table from which updating its touched rows is quicker than updating all."""
@@ -90,6 +89,8 @@ class RowUpdates:
         if len(weight) not in self._slots:
             self._slots[len(weight)] = ids.new_empty(len(weight))
         if self.kernels:
+            from pykeen_mixed.kernels.adagrad import update_rows
+
             tensors = weight, self.optimizer.state[weight]["sum"], ids, grads.contiguous(), self._slots[len(weight)]
             arrays, parts = [x.detach().numpy() for x in tensors], shares(grads.numel(), 2**16)
             side_by_side(lambda x: update_rows(*arrays, float(step), eps, parts.index(x), len(parts)), parts)
