@@ -27,6 +27,7 @@ def _trained(graph: Any, model: dict[str, Any], rate: float, batch: int, epochs:
         **{"dataset": graph, "model": "MuRMP", "random_seed": seed, "rerank": False, "use_tqdm": False},
         model_kwargs={"curvature": 1.0, "rotations": True, "self_loop_bias": True, **model},
         loss="bcewithlogits",
+        loss_kwargs={"pos_weight": 1.0},
         optimizer="adam",
         optimizer_kwargs={"lr": rate},
         negative_sampler_kwargs={"num_negs_per_pos": 200},

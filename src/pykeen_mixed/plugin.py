@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from pykeen.evaluation import evaluator_resolver
+from pykeen.lr_schedulers import lr_scheduler_resolver
 from pykeen.models import model_resolver
 from pykeen.nn import representation_resolver
 from pykeen.nn.init import initializer_resolver
@@ -24,6 +25,7 @@ from pykeen_mixed.scoring.product import ProductManifoldInteraction
 from pykeen_mixed.scoring.sum import MIGTFInteraction, SumInteraction
 from pykeen_mixed.scoring.tetrahedron import TPTFInteraction
 from pykeen_mixed.training.loop import FusedTrainingLoop
+from pykeen_mixed.training.schedule import RampLR
 from pykeen_mixed.training.staged import StagedTrainingLoop
 from pykeen_mixed.training.stopper import ValidationStopper
 
@@ -52,5 +54,6 @@ register(interaction_resolver, *INTERACTIONS)
 register(representation_resolver, *REPRESENTATIONS)
 register(initializer_resolver, small_normal_)
 register(training_loop_resolver, FusedTrainingLoop, StagedTrainingLoop)
+register(lr_scheduler_resolver, RampLR)
 register(stopper_resolver, ValidationStopper)
 register(evaluator_resolver, FusedEvaluator)

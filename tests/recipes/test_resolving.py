@@ -114,5 +114,17 @@ def test_shorter_vectors_get_a_higher_rate_on_a_large_graph():
     def rate(**options):
         return recommended(M2GNN.family(options), Size(50_000, 100_000), options)["optimizer_kwargs"]["lr"]
 
-    assert rate() == pytest.approx(0.14)
-    assert rate(embedding_dim=50) == rate(signature="H100 E50") == pytest.approx(0.14 * 2**0.5)
+    assert rate() == pytest.approx(0.07)
+    assert rate(embedding_dim=50) == rate(signature="H100 E50") == pytest.approx(0.07 * 2**0.5)
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ({}, "ramp"),
+        ({"optimizer": "adam"}, "cosineannealing"),
+        ({"lr_scheduler_kwargs": {"eta_min": 0}}, "cosineannealing"),
+    ],
+)
+def test_the_ramp_is_recommended_for_adagrad_alone(given, name):
+    assert recipe(quick=True, **given).stages[0].lr_scheduler.hint == name

@@ -350,3 +350,11 @@ def test_a_replayed_step_equals_an_eager_one(candidates, optimizer, compiled):
         loop = loop_of(model, triples, candidates=candidates, cuda_graph=fast, compile=fast and compiled, **options)
         results.append((train(loop, 2, triples, batch_size=64, continue_training=True), model.state_dict()))
     assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+def test_the_ramp_undoes_adagrads_decay_and_ends_at_zero():
+    loop, rates = loop_of(optimizer="adagrad", lr_scheduler="ramp", lr_scheduler_kwargs={"T_max": 4}), []
+    for epochs in range(1, 6):
+        train(loop, epochs, continue_training=epochs > 1)
+        rates.append(loop.optimizer.param_groups[0]["lr"] / 0.05)
+    assert rates == pytest.approx([2**0.5 * 0.75, 3**0.5 / 2, 0.5, 0, 0])

@@ -88,7 +88,8 @@ def stopper_for(experiment: Experiment, stage: StageRecipe, loop: Any) -> Stoppe
     if hint is None and experiment.decides:
         hint = ValidationStopper if isinstance(loop, EpochLoop) else EarlyStopper
         # A warm start gains most as its rate decays, so it is not cut short.
-        patience = 2 if stage.refines else 4 if experiment.inputs.warm is None else stage.epochs
+        patience = 6 if stage.lr_scheduler.hint == "ramp" else 4
+        patience = 2 if stage.refines else patience if experiment.inputs.warm is None else stage.epochs
         every = max(1, stage.epochs // (1 if experiment.recipe.quick else 10))
         checks = {"frequency": every, "patience": patience, "relative_delta": 0}
         own = {"last_epoch": stage.epochs, "sides": experiment.sides}

@@ -96,8 +96,8 @@ class StageRecipe(_Arguments):
         return self.lasting(max(min(self.epochs, 4), int(share * self.epochs)))
 
     def scheduled(self) -> Self:
-        """A copy whose cosine schedule ends with the last epoch, unless it has a length."""
-        is_open = self.lr_scheduler.hint == "cosineannealing" and "T_max" not in self.lr_scheduler.options
+        """A copy whose schedule ends with the last epoch, unless it has a length."""
+        is_open = self.lr_scheduler.hint in ("cosineannealing", "ramp") and "T_max" not in self.lr_scheduler.options
         return self.changed(lr_scheduler_kwargs={"T_max": self.epochs}) if is_open else self
 
 

@@ -69,22 +69,25 @@ def _rotations(size: Size, numbers: int, learns_curvature: bool) -> Settings:
         brief = {
             # On a sparse graph an entity is seldom an answer, and often a negative.
             "loss_kwargs": {"pos_weight": 4.0 if size.triples < 5 * size.entities else 1.0},
-            "optimizer_kwargs": {"lr": 2**0.5 * settings["optimizer_kwargs"]["lr"]},
-            "training_kwargs": {"num_epochs": size.epochs(4.4, 30, 10)},
+            "optimizer_kwargs": {"lr": settings["optimizer_kwargs"]["lr"] / 2**0.5},
+            "lr_scheduler": "ramp",
+            "training_kwargs": {"num_epochs": size.epochs(4.9, 28, 10)},
         }
         settings = merge(settings, brief)
     if not learns_curvature:
         return settings
     if not size.small:  # at a curvature of 1, Adagrad's first steps throw the entities to the antipode
         return merge(settings, {"model_kwargs": {"curvature": 0.05}})
+    epochs = size.epochs(400 / size.entities, 40, 11)
     # Origin biases bring the recipe of ComplEx, which needs a space that starts nearly flat.
     factorization = {
         "model_kwargs": {"origin_biases": True, "curvature": 0.02},
         "optimizer_kwargs": {"lr": 0.3},
+        "lr_scheduler": "ramp" if epochs < 40 else "cosineannealing",
         "training_loop_kwargs": {"n3": 0.002, "relation_prediction": 0.2},
         "training_kwargs": {
             "batch_size": size.batch(max(500, min(1000, size.triples // 30))),
-            "num_epochs": size.epochs(400 / size.entities, 40, 8),
+            "num_epochs": epochs,
         },
     }
     return merge(settings, factorization)
@@ -109,7 +112,8 @@ def _factorization(size: Size, relation_prediction: float = 0.0, **model: Any) -
 
 
 def _updater(size: Size) -> Settings:
-    return {"optimizer_kwargs": {"lr": 0.005}, "training_kwargs": {"batch_size": size.batch(8000)}}
+    training = {"batch_size": size.batch(8000)}
+    return {"optimizer_kwargs": {"lr": 0.005}, "lr_scheduler": "cosineannealing", "training_kwargs": training}
 
 
 def _product(size: Size, family: Family, given: Mapping[str, Any]) -> Settings:

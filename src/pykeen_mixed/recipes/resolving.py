@@ -8,6 +8,7 @@ from pykeen.evaluation import Evaluator
 from pykeen.losses import PairwiseLoss
 from pykeen.models import ERModel, Model, make_model_cls
 from pykeen.training import SLCWATrainingLoop
+from torch.optim import Adagrad
 
 from pykeen_mixed.errors import InputError
 from pykeen_mixed.graph.datasets import to_dataset
@@ -78,6 +79,13 @@ class _Layers:
             pairs = {"candidates": "sampled", **given.get("training_loop_kwargs", {})}
             smoothing = {"label_smoothing": 0, **given.get("training_kwargs", {})}
             settings = merge(settings, {"training_loop_kwargs": pairs, "training_kwargs": smoothing})
+        is_adagrad = class_of("optimizer", settings.get("optimizer") or "adam") is Adagrad
+        if (
+            "lr_scheduler" not in given
+            and settings.get("lr_scheduler")
+            and ("lr_scheduler_kwargs" in given or not is_adagrad)
+        ):
+            settings["lr_scheduler"] = "cosineannealing"  # the ramp is for Adagrad, and lacks the cosine's options
         epochs_from = "rule"
         if "num_epochs" in given.get("training_kwargs", {}):
             epochs_from = "stage" if any(stage.name in layer.get("stages", {}) for layer in chosen) else "caller"
