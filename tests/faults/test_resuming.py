@@ -77,13 +77,6 @@ def test_a_stage_that_stopped_early_stays_stopped(cli, snapshots):
         assert outcome(snapshot) == outcome("whole")
 
 
-def test_a_checkpoint_within_a_stage_that_would_now_be_left_out_keeps_its_weights(cli, snapshots, monkeypatch):
-    cli(*TRAIN, "--out", "whole")
-    monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.step_cost", lambda *_: 1e30)
-    cli(*TRAIN, "--out", last := snapshots[-2], "--resume")
-    assert load(last).summary["mrr"] == load("whole").summary["mrr"]
-
-
 def test_an_updater_that_gets_no_epoch_resumes(cli, snapshots, monkeypatch):
     monkeypatch.setattr("pykeen_mixed.models.graph._UpdaterStage.step_cost", lambda *_: 1e30)
     cli(*TRAIN, "--refit", "--out", "whole")

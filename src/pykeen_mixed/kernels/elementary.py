@@ -58,12 +58,13 @@ def tanh(x: Any) -> Any:
 
 @formula
 def log1p(x: Any) -> Any:
-    """log(1 + x) for x ≥ 0. The first term keeps a NaN, whose bits would otherwise pass for a number."""
+    """log(1 + x) for x ≥ 0."""
     bits = _other_type(ONE + x)
     power = int32(int32(bits - _ROOT_OF_HALF) >> 23)
     rest = x if power == 0 else _other_type(int32(bits - (power << 23))) - ONE
     ratio = rest / (TWO + rest)
-    return (x - x) + float32(power) * _LOG_2 + TWO * ratio * _polynomial(_ARTANH, ratio * ratio)
+    result = float32(power) * _LOG_2 + TWO * ratio * _polynomial(_ARTANH, ratio * ratio)
+    return result if x < float32(np.inf) else x  # the bits of a NaN would pass for a number
 
 
 @formula

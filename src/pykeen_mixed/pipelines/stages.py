@@ -71,6 +71,8 @@ def on_trial(experiment: Experiment, recipe: StageRecipe, stage: Stage, first: S
     if (cost := stage.step_cost(size, candidates)) is None or not is_fused(recipe.training_loop.hint):
         return recipe
     whole = math.ceil(queries / size)
+    if not experiment.recipe.trial:  # as much work as the first stage, and one epoch if that is short
+        return recipe.lasting(min(recipe.epochs, max(int(whole <= 100), int(first.epochs * size * candidates / cost))))
     steps = max(int(_TRIAL * first.epochs * queries * candidates / cost), min(whole, int(_TRIFLE / cost)))
     if steps < min(whole, _FEWEST_STEPS) or experiment.recipe.quick:
         return recipe.lasting(0)

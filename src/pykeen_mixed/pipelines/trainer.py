@@ -69,9 +69,7 @@ class Trainer:
             recipe = recipe.changed(training_kwargs={"checkpoint_name": f"{recipe.name}-{name}"})
         if not self.used or recipe.epochs_from == "stage":
             return recipe
-        recipe = on_trial(self.experiment, recipe, stage, self.used[0].lasting(len(self.results[0].history)))
-        # The checkpoint of a release with another rule may be further on.
-        return recipe.lasting(max(recipe.epochs, len(self.results[len(self.used)].history)))
+        return on_trial(self.experiment, recipe, stage, self.used[0].lasting(len(self.results[0].history)))
 
     def _train_stage(self, recipe: StageRecipe, stage: Stage, result: StageResult) -> None:
         experiment, resumes = self.experiment, self._resumed is not None

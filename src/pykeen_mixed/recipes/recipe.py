@@ -124,6 +124,8 @@ class Recipe(_Arguments):
     preset: str | None = _ours(None)
     second_stage: str = _ours("apart")
     quick: bool = _ours(False)
+    trial: bool = _ours(False)
+    """Whether a costly second stage starts on trial. The checkpoints of earlier releases lack this."""
     refit: bool = _ours(False)
     rerank: bool = _ours(False)
     least_validation: int = _ours(1)

@@ -167,7 +167,7 @@ def resolve(
             raise InputError(f"{min(unused)} cannot change a model that is built; give it to the model's constructor")
         rule, preset = ({k: x for k, x in layer.items() if k != "model_kwargs"} for layer in (rule, preset))
         given["loss"] = hint.loss
-    whole = merge({"rerank": True}, rule, preset, given)
+    whole = merge({"rerank": True, "trial": True}, rule, preset, given)
     inverse_triples = inverse_triples and family.takes_inverse_triples
     recipe = Recipe.of(whole, inverse_triples=inverse_triples, stages=())
     _check_choices(recipe)
