@@ -55,8 +55,8 @@ def _seconds(work: Callable[[], object]) -> float:
 @click.argument("triples", type=int)
 @click.option("--skip", multiple=True, help="A command to leave out.")
 def main(entities: int, triples: int, skip: tuple[str, ...]) -> None:
-    """Time them on a graph of 20 relations, with 5,000 further triples each for validation and test."""
-    graph, rows = generate(entities, 20, triples), []
+    """Time them on a graph of 20 relations, with 1,000 further triples each for validation and test."""
+    graph, rows = generate(entities, 20, triples, held_out=1000), []
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_folder(graph, Path("graph"))
         for line, call in _jobs(*graph.labelled(graph.test[:1])[0]).items():

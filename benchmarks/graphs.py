@@ -19,13 +19,13 @@ SIZES = {
 HELD_OUT = 5_000
 
 
-def generate(entities: int, relations: int, triples: int, seed: int = 0) -> Graph:
-    """Draw ``triples`` training triples, and 5,000 more each for validation and test, all distinct.
+def generate(entities: int, relations: int, triples: int, seed: int = 0, held_out: int = HELD_OUT) -> Graph:
+    """Draw ``triples`` training triples, and ``held_out`` more each for validation and test, all distinct.
 
     Heads, relations and tails follow Zipf laws; tails are more skewed than heads, as in real graphs. Every entity
     and relation occurs in training.
     """
-    total, covering = triples + 2 * HELD_OUT, max(entities, relations)
+    total, covering = triples + 2 * held_out, max(entities, relations)
     shape = (entities, relations, entities)
     if not covering <= triples or total > entities * relations * entities // 4:
         raise ValueError("ask for a triple per entity and relation at least, and a quarter of all triples at most")
@@ -44,7 +44,7 @@ def generate(entities: int, relations: int, triples: int, seed: int = 0) -> Grap
     keys = keys[:total]
     rng.shuffle(keys[covering:])
     rng.shuffle(keys[:triples])
-    train, valid, test = np.split(np.stack(np.unravel_index(keys, shape), axis=1), [triples, triples + HELD_OUT])
+    train, valid, test = np.split(np.stack(np.unravel_index(keys, shape), axis=1), [triples, triples + held_out])
     return Graph(_labels("e", entities), _labels("r", relations), train, valid, test)
 
 

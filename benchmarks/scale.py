@@ -69,15 +69,17 @@ def steps(times: tuple[float, ...], **options: Any) -> None:
 @main.command(context_settings={"ignore_unknown_options": True})
 @click.option("--entities", default=4_000_000, show_default=True)
 @click.option("--triples", default=9_000_000, show_default=True)
+@click.option("--held-out", default=1000, show_default=True, help="Triples each for validation and test.")
 @click.argument("options", nargs=-1, type=click.UNPROCESSED)
-def command(entities: int, triples: int, options: tuple[str, ...]) -> None:
+def command(entities: int, triples: int, held_out: int, options: tuple[str, ...]) -> None:
     """The time and peak memory of ``train --dim 32 --epochs 1``, from reading to ranking. OPTIONS go to it."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        write_folder(generate(entities, SIZES["wn18rr"][1], triples), Path("graph"))
+        write_folder(generate(entities, SIZES["wn18rr"][1], triples, held_out=held_out), Path("graph"))
         line = [sys.executable, "-m", "pykeen_mixed", "train", "graph", "--dim", "32", "--epochs", "1", "--json"]
         start = time.perf_counter()
         summary = json.loads(subprocess.run([*line, *options], stdout=subprocess.PIPE, check=True).stdout)
         row = {f"{stage['name']} seconds": stage["seconds"] for stage in summary["stages"]}
+        row |= {"re-ranker seconds": summary["reranker"]["seconds"], "re-ranked": summary["reranker"]["used"]}
         row["all seconds"] = time.perf_counter() - start
     print_table([{**row, "peak GiB": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20}])
     click.echo(json.dumps(machine("cpu", "pykeen")))

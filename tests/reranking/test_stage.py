@@ -186,3 +186,11 @@ def test_it_works_beside_a_model_on_a_gpu(facts, settings, tmp_path):
     run = load(save(result, tmp_path / "run"), "cuda")
     assert len(run.missing(top=3, why=True, probability=True, shares=True)) == 3
     assert run.explain("person 1", "likes", "hobby 1")["reasons"]
+
+
+@pytest.mark.cpu
+def test_wide_rows_in_blocks_give_the_same_ranks(result, monkeypatch):
+    whole = Predictor.of(result).evaluate().overall
+    monkeypatch.setattr("pykeen_mixed.ranking.ranker._BLOCK", 17)
+    blocks = Predictor.of(result).evaluate().overall
+    assert blocks["mrr"] == pytest.approx(whole["mrr"]) and blocks["baseline"] == whole["baseline"]

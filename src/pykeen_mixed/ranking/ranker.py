@@ -24,6 +24,18 @@ _TILED_FROM = 512
 """Entities. Fewer go through the model's own ``predict``."""
 _SCORES = 2**23
 """The most that :meth:`Ranker.scores` should be asked for at once."""
+_BLOCK = 2**16
+"""Columns of whole rows that are worked on at once. A copy of millions would wait for fresh memory."""
+
+
+def column_blocks(scores: Tensor) -> tuple[Tensor, ...]:
+    """Views of rows of scores, side by side."""
+    return scores.split(_BLOCK, dim=1)
+
+
+def log_totals(scores: Tensor) -> Tensor:
+    """The log-sum-exp ``(b, 1)`` of each row."""
+    return torch.stack([x.logsumexp(dim=1, keepdim=True) for x in column_blocks(scores)]).logsumexp(dim=0)
 
 
 class Tile(NamedTuple):
@@ -154,7 +166,7 @@ class Ranker:
 
     def normalisers(self, scores: Tensor) -> Tensor:
         """What to take from rows of scores to make them log-probabilities, ``(b, 1)``."""
-        return scores.logsumexp(dim=1, keepdim=True)
+        return log_totals(scores)
 
     def by_query(self, edges: Tensor, read: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]) -> Tensor:
         """What ``read(scores, rows, answers, queries)`` gives for edges ``(m, 3)``. Each query is scored once."""

@@ -13,7 +13,7 @@ from torch import Tensor
 from pykeen_mixed.errors import NonFiniteError
 from pykeen_mixed.graph.edges import EdgeIndex, as_edges
 from pykeen_mixed.memory import Chunks
-from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranker import Ranker, column_blocks
 from pykeen_mixed.team import team
 
 SIDES: tuple[Target, ...] = (LABEL_HEAD, LABEL_TAIL)
@@ -121,9 +121,10 @@ def _count(ranker: Ranker, edges: Tensor, sizes: Tensor, known: EdgeIndex | None
             scores.masked_fill_(barred[tile.columns], -torch.inf)
         parts = asked.split(height), true[own.start].unsqueeze(1).split(height), counts[:2, own].split(height, dim=1)
         for picked, threshold, count in zip(*parts, strict=True):
-            rivals = scores if len(asked) == len(scores) else scores.index_select(0, picked)
-            # Sums of floats are far quicker than sums of booleans, and exact for a tile's width.
-            flags = torch.empty_like(rivals)
-            count[0] += torch.gt(rivals, threshold, out=flags).sum(dim=1).long()
-            count[1] += torch.ge(rivals, threshold, out=flags).sum(dim=1).long()
+            for block in column_blocks(scores):
+                rivals = block if len(asked) == len(scores) else block.index_select(0, picked)
+                # Sums of floats are far quicker than sums of booleans, and exact for a block's width.
+                flags = rivals.new_empty(rivals.shape)
+                count[0] += torch.gt(rivals, threshold, out=flags).sum(dim=1).long()
+                count[1] += torch.ge(rivals, threshold, out=flags).sum(dim=1).long()
     return counts

@@ -78,7 +78,7 @@ def _rotations(size: Size, numbers: int, learns_curvature: bool) -> Settings:
         return settings
     if not size.small:  # at a curvature of 1, Adagrad's first steps throw the entities to the antipode
         return merge(settings, {"model_kwargs": {"curvature": 0.05}})
-    epochs = size.epochs(400 / size.entities, 40, 11)
+    epochs = size.epochs(280 / size.entities, 40, 11)
     # Origin biases bring the recipe of ComplEx, which needs a space that starts nearly flat.
     factorization = {
         "model_kwargs": {"origin_biases": True, "curvature": 0.02},

@@ -20,7 +20,7 @@ from pykeen_mixed.graph.graph import Graph
 from pykeen_mixed.graph.leaks import pair_keys
 from pykeen_mixed.memory import Chunks, is_out_of_memory
 from pykeen_mixed.ranking.facts import Facts
-from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranker import Ranker, column_blocks
 from pykeen_mixed.reranking.listing import inputs, list_candidates, unit_vectors
 from pykeen_mixed.reranking.network import Committee, Examples
 from pykeen_mixed.reranking.reranker import Reranker, Reranking
@@ -44,8 +44,11 @@ def _merits(size: int, rows: Tensor, ranks: Tensor) -> Tensor:
 
 def _ranks(scores: Tensor, rows: Tensor, own: Tensor) -> Tensor:
     """Of scores ``(m,)`` among those of their rows, with ties at their mean rank."""
-    parts = zip(rows.split(16), own.unsqueeze(1).split(16), strict=True)
-    return torch.cat([1 + ((x := scores[i]) > y).sum(dim=1) + (x == y).sum(dim=1) / 2 for i, y in parts])
+    ranks = torch.ones(len(rows))
+    for i, y, total in zip(rows.split(16), own.unsqueeze(1).split(16), ranks.split(16), strict=True):
+        for block in column_blocks(scores):
+            total += ((x := block[i]) > y).sum(dim=1) + (x == y).sum(dim=1) / 2
+    return ranks
 
 
 @torch.inference_mode()

@@ -10,7 +10,7 @@ from torch import Tensor
 from pykeen_mixed.evidence.features import Evidence
 from pykeen_mixed.graph.edges import EdgeIndex
 from pykeen_mixed.models.declarations import declared
-from pykeen_mixed.ranking.ranker import Ranker
+from pykeen_mixed.ranking.ranker import Ranker, log_totals
 
 _DIMENSIONS, _SAMPLED = 96, 8192
 _SHARES = ("paths", "links", "edges of the entity", "edges of the candidate", "fit")
@@ -75,7 +75,7 @@ def list_candidates(ranker: Ranker, index: EdgeIndex, evidence: Evidence, querie
     if ranker.model.use_inverse_triples:
         backward = ranker.reverse_scores(queries, filled.to(ranker.device)).float().cpu()
     rows, answers = (x.cpu() for x in index.answers(queries))
-    known, whole = (rows, answers, scores[rows, answers]), scores.logsumexp(dim=1, keepdim=True)
+    known, whole = (rows, answers, scores[rows, answers]), log_totals(scores)
     scores[rows, answers] = -torch.inf
     # The first place is empty only if all are, so each list has a best.
     best = [x.where(candidates >= 0, x[:, :1]).amax(dim=1, keepdim=True) for x in (forward, backward)]

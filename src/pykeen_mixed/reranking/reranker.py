@@ -15,7 +15,7 @@ from pykeen_mixed.evidence.features import Evidence, Reach
 from pykeen_mixed.evidence.rules import Rules, mine
 from pykeen_mixed.graph.edges import EdgeIndex, as_edges
 from pykeen_mixed.ranking.facts import Facts
-from pykeen_mixed.ranking.ranker import Ranker, RowRanker
+from pykeen_mixed.ranking.ranker import Ranker, RowRanker, log_totals
 from pykeen_mixed.reranking.listing import Axes, Listing, inputs, list_candidates, main_axes, unit_vectors
 from pykeen_mixed.reranking.network import Committee
 
@@ -110,7 +110,7 @@ class Reranker(RowRanker):
         places = is_listed.nonzero(as_tuple=True)
         scores[places[0], candidates[places]] = -torch.inf
         best = scores.amax(dim=1, keepdim=True).nan_to_num(neginf=0.0)
-        first = outside * is_covered - scores.sub_(best).logsumexp(dim=1, keepdim=True).clamp_min(0)
+        first = outside * is_covered - log_totals(scores.sub_(best)).clamp_min(0)
         first = first.where(~is_covered, first.clamp_max(-1))
         # What would fall behind the first entity outside the list is pressed into the unit above it.
         listed = listed.where(listed > first + 1, first + 1 / (2 + first - listed))
