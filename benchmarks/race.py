@@ -47,8 +47,9 @@ def main() -> None:
 @click.argument("data", nargs=-1, required=True)
 @click.option("--release", metavar="PYTHON", help="The Python of an environment with the earlier release.")
 @click.option("--stock", "with_stock", metavar="DATA", help="On this one, also run a whole epoch of stock PyKEEN.")
+@click.option("--only-quick", is_flag=True, help="Leave out the default run.")
 @click.option("--out", type=click.Path(path_type=Path), help="Write all figures as JSON.")
-def run(data: tuple[str, ...], release: str | None, with_stock: str | None, out: Path | None) -> None:
+def run(data: tuple[str, ...], release: str | None, with_stock: str | None, only_quick: bool, out: Path | None) -> None:
     """Train on each DATA."""
     rows: list[dict[str, Any]] = []
 
@@ -59,7 +60,8 @@ def run(data: tuple[str, ...], release: str | None, with_stock: str | None, out:
             out.write_text(json.dumps({"machine": machine("cpu", "pykeen", "numba"), "rows": rows}, indent=1) + "\n")
 
     for graph in data:
-        record(graph, "default", _train(sys.executable, graph))
+        if not only_quick:
+            record(graph, "default", _train(sys.executable, graph))
         record(graph, "quick", _train(sys.executable, graph, "--quick"))
         if release:
             record(graph, "release", _train(release, graph))

@@ -138,7 +138,7 @@ def test_the_updater_gets_a_tenth_of_the_work_for_each_gain(monkeypatch, gain, t
 
 def test_a_quick_run_is_smaller_and_has_no_updater_stage():
     quick = run(quick=True, epochs=None, model_kwargs=None)
-    assert [len(stage.history) for stage in quick.stages] == [10, 0] and quick.summary["mrr"] > 0.6
+    assert [len(stage.history) for stage in quick.stages] == [13, 0] and quick.summary["mrr"] > 0.6
     assert [part["dimension"] for part in quick.summary["geometry"]] == [32] * 3
     with pytest.raises(InputError, match="leave out one"):
         run(quick=True, preset="tuned-murp-wn18rr")

@@ -25,14 +25,12 @@ class Size(NamedTuple):
     @property
     def dimension(self) -> int:
         """The size of a component."""
-        if self.quick:
-            return 32 if self.small else 20
-        return 100 if self.entities <= 200_000 else 64 if self.entities <= 1_000_000 else 32
+        return 32 if self.quick or self.entities > 1_000_000 else 64 if self.entities > 200_000 else 100
 
     def epochs(self, passes: float, most: int, least: int = 20) -> int:
-        """Enough epochs to see about this many million triples, within the bounds. A quick run has a quarter."""
+        """Enough epochs to see about this many million triples, within the bounds. A quick run has a third."""
         epochs = max(least, min(most, round(passes * 1e6 / self.triples)))
-        return max(2, epochs // 4) if self.quick else epochs
+        return epochs // 3 if self.quick else epochs
 
     def batch(self, most: int) -> int:
         """A batch size that leaves an epoch at least 20 steps, where the graph allows."""
