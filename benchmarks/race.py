@@ -102,7 +102,7 @@ def plot(figures: Path, data: str, picture: Path) -> None:
 
     rows = {x["side"]: x for x in json.loads(figures.read_text())["rows"] if x["data"] == data}
     names = {
-        "quick": "train --quick",
+        "quick": "--quick",
         "default": "train",
         "release": "0.2.0",
         "stock epoch": "stock PyKEEN,\none epoch",

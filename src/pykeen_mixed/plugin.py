@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from pykeen.evaluation import evaluator_resolver
-from pykeen.lr_schedulers import lr_scheduler_resolver
+from pykeen.lr_schedulers import lr_scheduler_resolver, lr_schedulers_hpo_defaults
 from pykeen.models import model_resolver
 from pykeen.nn import representation_resolver
 from pykeen.nn.init import initializer_resolver
@@ -55,5 +55,6 @@ register(representation_resolver, *REPRESENTATIONS)
 register(initializer_resolver, small_normal_)
 register(training_loop_resolver, FusedTrainingLoop, StagedTrainingLoop)
 register(lr_scheduler_resolver, RampLR)
+lr_schedulers_hpo_defaults[RampLR] = {}  # type: ignore[index]  # PyKEEN's search expects an entry
 register(stopper_resolver, ValidationStopper)
 register(evaluator_resolver, FusedEvaluator)

@@ -63,3 +63,8 @@ def test_pykeen_runs_the_example_configurations(path, tmp_path):
     assert outcome.exit_code == 0
     (results,) = tmp_path.rglob("results.json")
     assert json.loads(results.read_text())["metrics"]["both"]["realistic"]["inverse_harmonic_mean_rank"] > 0.3
+
+
+def test_a_search_takes_the_ramp_of_larger_graphs():
+    options = {"dataset": "nations", "model": "MuRMP-autoKT", "model_kwargs": {"embedding_dim": 4}, "epochs": 2}
+    assert hpo_pipeline(**options, lr_scheduler="ramp", n_trials=1).study.best_value > 0
