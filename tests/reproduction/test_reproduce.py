@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from benchmarks import summary
 from pykeen_mixed import InputError, load_graph
 from pykeen_mixed.cli import group
+from pykeen_mixed.reproduction.records import Experiment
 from pykeen_mixed.reproduction.reproduce import render_table
 from pykeen_mixed.reproduction.tables import TABLES
 
@@ -63,3 +64,10 @@ def test_presets_are_listed_and_printed():
 
 def test_the_package_has_the_summary_of_the_records():
     assert summary.summary() == summary.SUMMARY.read_text("utf-8")
+
+
+def test_an_earlier_record_of_a_sum_has_a_gain_without_an_interval(tmp_path):
+    record = json.loads(next((summary.ROOT / "benchmarks/records").glob("tuned-mig-tf-wn18rr-*seed0.json")).read_text())
+    del record["margin_of_gain"]
+    Experiment.of("paper-mig-tf-wn18rr").path(tmp_path, 0).write_text(json.dumps(record))
+    assert "**.476**; over its base +.0074 |" in render_table("migtf-table2", tmp_path, tmp_path)

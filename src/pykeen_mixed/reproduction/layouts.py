@@ -54,7 +54,8 @@ def _measured(row: Row) -> list[str]:
     base = ""
     if (before := row.mean("mrr_of_base")) is not None:
         gain = statistics.fmean(record["vectors"]["mrr"] for record in row.records) - before
-        base = f"; over its base {gain:+.4f} ± {row.mean('margin_of_gain'):.4f}".replace("0.", ".")
+        half = row.mean("margin_of_gain")  # the records of release 0.2.0 have none
+        base = (f"; over its base {gain:+.4f}" + ("" if half is None else f" ± {half:.4f}")).replace("0.", ".")
     return [
         _with_spread([record["vectors"]["mrr"] for record in row.records]) + base,
         _with_spread([record["mrr"] for record in row.records if "reranker" in record]),
